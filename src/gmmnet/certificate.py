@@ -1,0 +1,107 @@
+"""What is proved about a network."""
+
+import math
+import textwrap
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from gmmnet.errors import RefusalError
+from gmmnet.fields import finite_number
+
+
+@dataclass(frozen=True)
+class Certificate:
+    """Definition 1 of the paper, with one threshold t for all classes.
+
+    For a class score d of the mixture and the network's d̂: |d̂ − d| ≤ delta · d where d ≥ t, and
+    0 ≤ d̂ ≤ (1 + delta) · t elsewhere. A row drawn from a class has d < t with probability at most q.
+    """
+
+    delta: float
+    q: float
+    log_threshold: float
+    excess_risk: float  # how much more often than the mixture the network can err, on the mixture's rows
+    rounding: Literal["bounded", "estimated"]  # whether floating-point error is proved to fit in delta
+
+    def __post_init__(self) -> None:
+        for name in ("delta", "q", "log_threshold", "excess_risk"):
+            object.__setattr__(self, name, finite_number(getattr(self, name), name))
+        if not (0 < self.delta < 1 and 0 < self.q < 1 and self.excess_risk >= 0):
+            raise RefusalError("A certificate needs delta and q between 0 and 1, and no negative risk.")
+        if self.rounding not in ("bounded", "estimated"):
+            raise RefusalError(f"rounding must be 'bounded' or 'estimated', not {self.rounding!r}.")
+
+    def __str__(self) -> str:
+        rounding = {
+            "bounded": "Rounding error is bounded, and included in these figures.",
+            "estimated": "These figures are proved in exact arithmetic. That rounding error fits inside "
+            "them is estimated, not proved.",
+        }[self.rounding]
+        return _paragraphs(
+            f"Each class score is within {_percent(self.delta)} of the mixture's wherever the mixture's "
+            f"log-score is at least {self.log_threshold:.6g}, as it is for all but {_percent(self.q)} of the "
+            "rows that the mixture would generate. Below that threshold it stays small.",
+            f"On rows from the mixture, the network's error rate exceeds the mixture's by at most "
+            f"{_percent(self.excess_risk)}. A row marked certified has the mixture's label.",
+            rounding,
+            "This compares the network with the mixture. It says nothing of how well either fits real data.",
+        )
+
+
+@dataclass(frozen=True)
+class RegionCertificate:
+    """At `margin` or more from every boundary, each output is within `error` of its region's indicator."""
+
+    margin: float
+    error: float
+    rounding: Literal["bounded", "estimated"]
+
+    def __post_init__(self) -> None:
+        for name in ("margin", "error"):
+            object.__setattr__(self, name, finite_number(getattr(self, name), name))
+        if not (self.margin > 0 and 0 <= self.error < 0.5 and self.rounding in ("bounded", "estimated")):
+            raise RefusalError("A region certificate needs a positive margin and an error below 0.5.")
+
+    def __str__(self) -> str:
+        return _paragraphs(
+            f"At {self.margin:.6g} or more from every boundary, each score is within {self.error:.3g} of 1 "
+            "inside its region and of 0 outside it. Nearer to a boundary nothing is promised.",
+            f"Rounding error is {self.rounding}.",
+        )
+
+
+@dataclass(frozen=True)
+class RowTest:
+    """A row is certified if its best log-score is above `floor` and leads the next by more than `lead`.
+
+    Then the best class's true score is at least t, and no other class's can reach it. Every export
+    applies these two numbers to its own scores.
+    """
+
+    floor: float
+    lead: float
+
+    @staticmethod
+    def of(certificate: Certificate, dtype: np.dtype) -> "RowTest":
+        """The test in `dtype`, each number rounded upwards so that rounding only makes it stricter."""
+        floor = certificate.log_threshold + math.log1p(certificate.delta)
+        lead = math.log1p(certificate.delta) - math.log1p(-certificate.delta)
+        return RowTest(*(float(np.nextafter(dtype.type(value), np.inf)) for value in (floor, lead)))
+
+    def passes(self, log_joint: np.ndarray) -> np.ndarray:
+        """(rows,) from (rows, classes) log-scores that are finite or minus infinity."""
+        ranked = np.sort(log_joint, axis=1)
+        best = ranked[:, -1]
+        second = ranked[:, -2] if ranked.shape[1] > 1 else -np.inf
+        with np.errstate(invalid="ignore"):
+            return (best > self.floor) & (best - second > self.lead)
+
+
+def _percent(fraction: float) -> str:
+    return f"{100 * fraction:.3g}%"
+
+
+def _paragraphs(*texts: str) -> str:
+    return "\n".join(textwrap.fill(text, 100) for text in texts)

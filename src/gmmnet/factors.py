@@ -1,0 +1,207 @@
+"""Structured linear maps. A chain of them is a layer's weight matrix, never multiplied out.
+
+Each maps (rows, inputs) to (rows, outputs). `parameters` counts the real numbers that it needs. The
+field names are also their names in the model file.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gmmnet.errors import RefusalError
+from gmmnet.fields import finite_array, read_only
+
+
+@dataclass(frozen=True, eq=False)
+class Dense:
+    weights: np.ndarray  # (outputs, inputs)
+
+    def __post_init__(self) -> None:
+        _freeze_weights(self, dimensions=2)
+
+    @property
+    def inputs(self) -> int:
+        return self.weights.shape[1]
+
+    @property
+    def outputs(self) -> int:
+        return self.weights.shape[0]
+
+    @property
+    def parameters(self) -> int:
+        return self.weights.size
+
+    def apply(self, values: np.ndarray) -> np.ndarray:
+        return values @ self.weights.T
+
+
+@dataclass(frozen=True, eq=False)
+class Triangular:
+    """Lower-triangular matrices that all read the same input. Their outputs follow one another."""
+
+    weights: np.ndarray  # (matrices, inputs, inputs), zero above each diagonal
+
+    def __post_init__(self) -> None:
+        _freeze_weights(self, dimensions=3)
+        if self.weights.shape[1] != self.weights.shape[2] or np.triu(self.weights, 1).any():
+            raise RefusalError("A triangular factor needs square matrices that are zero above the diagonal.")
+
+    @property
+    def inputs(self) -> int:
+        return self.weights.shape[2]
+
+    @property
+    def outputs(self) -> int:
+        return len(self.weights) * self.inputs
+
+    @property
+    def parameters(self) -> int:
+        return self.outputs * (self.inputs + 1) // 2
+
+    def apply(self, values: np.ndarray) -> np.ndarray:
+        return values @ self.weights.reshape(self.outputs, self.inputs).T
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """Block diagonal: the input is cut into `count` equal runs, and each is multiplied by its own block."""
+
+    weights: np.ndarray  # (count, out, in), or (1, out, in) for one block that every run shares
+    count: int
+
+    def __post_init__(self) -> None:
+        _freeze_weights(self, dimensions=3)
+        _freeze_count(self, "count")
+        if len(self.weights) not in (1, self.count):
+            raise RefusalError(f"A block factor of {self.count} runs cannot have {len(self.weights)} blocks.")
+
+    @property
+    def inputs(self) -> int:
+        return self.count * self.weights.shape[2]
+
+    @property
+    def outputs(self) -> int:
+        return self.count * self.weights.shape[1]
+
+    @property
+    def parameters(self) -> int:
+        return self.weights.size
+
+    def apply(self, values: np.ndarray) -> np.ndarray:
+        runs = values.reshape(len(values), self.count, self.weights.shape[2])
+        if runs.shape[2] == 1:  # an outer product, which BLAS is slow at
+            products = runs * self.weights[:, :, 0]
+        elif len(self.weights) == 1:
+            products = runs.reshape(-1, runs.shape[2]) @ self.weights[0].T
+        else:
+            products = (runs.swapaxes(0, 1) @ self.weights.swapaxes(1, 2)).swapaxes(0, 1)
+        return products.reshape(len(values), self.outputs)
+
+
+@dataclass(frozen=True, eq=False)
+class Diagonal:
+    weights: np.ndarray  # (inputs,)
+
+    def __post_init__(self) -> None:
+        _freeze_weights(self, dimensions=1)
+
+    @property
+    def inputs(self) -> int:
+        return len(self.weights)
+
+    outputs = parameters = inputs
+
+    def apply(self, values: np.ndarray) -> np.ndarray:
+        return values * self.weights
+
+
+@dataclass(frozen=True, eq=False)
+class Tile:
+    """The whole input, `copies` times over: a gather that needs no indices."""
+
+    inputs: int
+    copies: int
+    parameters = 0
+
+    def __post_init__(self) -> None:
+        _freeze_count(self, "inputs")
+        _freeze_count(self, "copies")
+
+    @property
+    def outputs(self) -> int:
+        return self.inputs * self.copies
+
+    def apply(self, values: np.ndarray) -> np.ndarray:
+        return np.tile(values, self.copies)
+
+
+@dataclass(frozen=True, eq=False)
+class Gather:
+    """Output i is input `indices[i]`."""
+
+    inputs: int
+    indices: np.ndarray  # (outputs,)
+    parameters = 0
+
+    def __post_init__(self) -> None:
+        _freeze_count(self, "inputs")
+        _freeze_positions(self, "indices")
+        if self.indices.min() < 0 or self.indices.max() >= self.inputs:
+            raise RefusalError(f"A gather's indices must lie within its {self.inputs} inputs.")
+
+    @property
+    def outputs(self) -> int:
+        return len(self.indices)
+
+    def apply(self, values: np.ndarray) -> np.ndarray:
+        return values.take(self.indices, axis=1)
+
+
+@dataclass(frozen=True, eq=False)
+class SegmentSum:
+    """Output i is the sum of inputs `bounds[i]:bounds[i + 1]`."""
+
+    bounds: np.ndarray  # (outputs + 1,) from 0, strictly increasing
+    parameters = 0
+
+    def __post_init__(self) -> None:
+        _freeze_positions(self, "bounds")
+        if len(self.bounds) < 2 or self.bounds[0] != 0 or (self.bounds[1:] <= self.bounds[:-1]).any():
+            raise RefusalError("A segment sum's bounds must start at 0 and increase.")
+
+    @property
+    def inputs(self) -> int:
+        return int(self.bounds[-1])
+
+    @property
+    def outputs(self) -> int:
+        return len(self.bounds) - 1
+
+    def apply(self, values: np.ndarray) -> np.ndarray:
+        return np.add.reduceat(values, self.bounds[:-1], axis=1)
+
+
+WeightedFactor = Dense | Triangular | Block | Diagonal
+Factor = WeightedFactor | Tile | Gather | SegmentSum
+
+
+def _freeze_weights(factor: WeightedFactor, dimensions: int) -> None:
+    name = f"A {type(factor).__name__.lower()} factor's weights"
+    weights = finite_array(factor.weights, name)
+    if weights.ndim != dimensions or weights.size == 0 or weights.dtype not in (np.float32, np.float64):
+        raise RefusalError(f"{name} cannot be {weights.dtype} of shape {weights.shape}.")
+    object.__setattr__(factor, "weights", weights)
+
+
+def _freeze_count(factor: Factor, name: str) -> None:
+    count = getattr(factor, name)
+    if not isinstance(count, int | np.integer) or count < 1:
+        raise RefusalError(f"A factor's {name} must be a positive whole number, not {count!r}.")
+    object.__setattr__(factor, name, int(count))
+
+
+def _freeze_positions(factor: Factor, name: str) -> None:
+    positions = np.asarray(getattr(factor, name))
+    if positions.ndim != 1 or positions.size == 0 or positions.dtype.kind not in "iu":
+        raise RefusalError(f"A factor's {name} must be a list of whole numbers.")
+    object.__setattr__(factor, name, read_only(positions.astype(np.int64)))

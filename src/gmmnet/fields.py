@@ -1,0 +1,76 @@
+"""Checks shared by the fields of the immutable values. Each returns a copy that nobody else can change."""
+
+import json
+import math
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from gmmnet.errors import RefusalError
+
+
+def read_only(array: np.ndarray) -> np.ndarray:
+    array.flags.writeable = False
+    return array
+
+
+def finite_array(values: ArrayLike, name: str, dtype: DTypeLike | None = None) -> np.ndarray:
+    """A read-only, C-ordered copy of finite real numbers."""
+    try:
+        array = np.asarray(values)
+        if array.dtype.kind == "c":
+            raise TypeError("they are complex")
+        with np.errstate(over="ignore"):
+            array = np.array(array, dtype, order="C")
+        finite = np.isfinite(array).all()
+    except (TypeError, ValueError) as error:
+        raise RefusalError(f"{name} must be an array of real numbers: {error}.") from error
+    if not finite:
+        raise RefusalError(f"{name} must be finite, but holds NaN or infinity as {array.dtype}.")
+    return read_only(array)
+
+
+def finite_number(value: Any, name: str) -> float:
+    if not isinstance(value, int | float | np.integer | np.floating) or not math.isfinite(value):
+        raise RefusalError(f"{name} must be a finite number, not {value!r}.")
+    return float(value)
+
+
+def label_array(labels: Iterable[Any]) -> np.ndarray:
+    """Labels as a read-only vector: all text, or all finite numbers or booleans."""
+    items = [label.item() if isinstance(label, np.generic) else label for label in labels]
+    is_text = all(isinstance(label, str) for label in items)
+    is_number = all(isinstance(label, int | float) and math.isfinite(label) for label in items)
+    array = np.array(items) if is_text or is_number else None
+    if array is None or array.dtype == object:
+        raise RefusalError("Labels must be all text, or all finite numbers that fit in 64 bits.")
+    return read_only(array)
+
+
+def column_names(columns: Iterable[str] | None, count: int) -> tuple[str, ...] | None:
+    if columns is None:
+        return None
+    names = tuple(str(name) for name in columns)
+    if len(names) != count:
+        raise RefusalError(f"There are {len(names)} column names for {count} columns.")
+    repeated = [name for name, uses in Counter(names).items() if uses > 1]
+    if repeated:
+        raise RefusalError(f"Column names must differ, but {repeated[0]!r} is repeated.")
+    return names
+
+
+def metadata_text(metadata: Mapping[str, Any] | None) -> str:
+    """Metadata is held as JSON text, which proves that it can be saved and keeps it unchangeable."""
+    try:
+        return json.dumps(dict(metadata or {}), allow_nan=False, default=_plain_number_or_list)
+    except (TypeError, ValueError) as error:
+        raise RefusalError(f"metadata must be a dictionary that JSON can hold: {error}.") from error
+
+
+def _plain_number_or_list(value: object) -> Any:
+    if isinstance(value, np.generic | np.ndarray):
+        return value.tolist()
+    raise TypeError(f"it holds a {type(value).__name__}")

@@ -1,0 +1,48 @@
+"""Writing a file so that its path holds either the old content or all of the new."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from gmmnet.errors import RefusalError
+
+StrPath = str | os.PathLike[str]
+
+
+@contextmanager
+def atomic_output(path: StrPath) -> Iterator[Path]:
+    """Yield a draft path with the same file name, and move it to `path` if the block ends normally.
+
+    An unwritable destination is refused on entry, so open this before long work, not after it.
+    """
+    destination = Path(path)
+    if destination.is_dir():
+        raise RefusalError(f"Cannot write {path}: it is a folder. Give a file name.")
+    if destination.is_char_device() or destination.is_fifo():
+        yield destination  # /dev/null or a pipe has no content to protect, and must not be replaced
+        return
+    target = destination.resolve()  # write through a symbolic link, as opening it would
+    if target.exists() and not os.access(target, os.W_OK):
+        raise RefusalError(f"Cannot write {path}: it is read-only.")
+    try:
+        workspace = Path(tempfile.mkdtemp(prefix=".gmmnet-draft-", dir=target.parent))
+    except OSError as error:
+        raise RefusalError(f"Cannot write {path}: {target.parent}: {error.strerror}.") from error
+    try:
+        draft = workspace / destination.name
+        yield draft
+        with draft.open("r+b") as written:
+            os.fsync(written.fileno())
+        if target.exists():
+            shutil.copymode(target, draft)
+        draft.replace(target)
+    finally:
+        shutil.rmtree(workspace, ignore_errors=True)
+
+
+def write_atomically(path: StrPath, content: bytes) -> None:
+    with atomic_output(path) as draft:
+        draft.write_bytes(content)

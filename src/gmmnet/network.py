@@ -1,0 +1,210 @@
+"""A feed-forward network as an immutable value, and how to run it."""
+
+import json
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gmmnet import fields, limits, logspace
+from gmmnet.activations import EXP, IDENTITY
+from gmmnet.certificate import Certificate, RegionCertificate, RowTest
+from gmmnet.errors import RefusalError
+from gmmnet.factors import SegmentSum
+from gmmnet.layer import CHUNK_VALUES, Layer
+from gmmnet.rows import as_rows
+
+
+@dataclass(frozen=True, eq=False, init=False, repr=False)
+class Network:
+    """Layers that are fed with `x - centre`. Get one from `compile`, `regions`, `theory` or `load`.
+
+    A network cannot marginalise. A row with a NaN or infinite cell, or one that overflows, gets class
+    scores of zero: equal probabilities, not certified, an outlier.
+    """
+
+    kind: str  # the construction, such as "sigmoid"
+    centre: np.ndarray  # (n,) in the network's precision
+    output: str  # what the last layer gives: "density" or "log" class scores, or "raw" values
+    log_scale: float  # class score = output * exp(log_scale), or exp(output + log_scale) for "log"
+    classes: np.ndarray  # (outputs,) the label of each output
+    columns: tuple[str, ...] | None
+    certificate: Certificate | RegionCertificate | None
+    outlier_threshold: float | None
+    _layers: tuple[Layer, ...]  # the last one is linear
+    _metadata: str
+
+    def __init__(
+        self,
+        *,
+        kind: str,
+        centre: ArrayLike,
+        layers: Iterable[Layer],
+        output: str,
+        classes: Iterable[Any],
+        log_scale: float = 0.0,
+        columns: Iterable[str] | None = None,
+        certificate: Certificate | RegionCertificate | None = None,
+        outlier_threshold: float | None = None,
+        metadata: Mapping[str, Any] | None = None,
+    ) -> None:
+        centre = fields.finite_array(centre, "centre")
+        if outlier_threshold is not None:
+            outlier_threshold = fields.finite_number(outlier_threshold, "outlier_threshold")
+        vars(self).update(
+            kind=str(kind),
+            centre=centre,
+            output=output,
+            log_scale=fields.finite_number(log_scale, "log_scale"),
+            classes=fields.label_array(classes),
+            columns=fields.column_names(columns, centre.size),
+            certificate=certificate,
+            outlier_threshold=outlier_threshold,
+            _layers=tuple(layers),
+            _metadata=fields.metadata_text(metadata),
+        )
+        self._check_consistency()
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.centre.dtype
+
+    @property
+    def hidden_units(self) -> tuple[int, ...]:
+        return tuple(layer.outputs for layer in self._layers[:-1])
+
+    @property
+    def parameters(self) -> int:
+        """How many weights and biases the layers hold in their factored form."""
+        return sum(layer.parameters for layer in self._layers)
+
+    @property
+    def metadata(self) -> dict[str, Any]:
+        """A copy of the saved JSON, such as the target's name."""
+        return json.loads(self._metadata)
+
+    def scores(self, X: Any) -> np.ndarray:
+        """(rows, outputs): the last layer as it is. NaN for a row that is not finite."""
+        return self._map_rows(X, self._last_layer)
+
+    def log_joint(self, X: Any) -> np.ndarray:
+        """(rows, classes): the network's value for the log of each class's prior times its density."""
+        self._require_class_scores("log_joint")
+        return self._map_rows(X, self._log_joint)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """(rows,): the class with the highest score."""
+        score = self._last_layer if self.output == "raw" else self._log_joint
+        return self.classes[self._map_rows(X, lambda inputs: score(inputs).argmax(axis=1))]
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """(rows, classes): each class's share of the scores."""
+        self._require_class_scores("predict_proba")
+        return self._map_rows(X, lambda inputs: logspace.softmax(self._log_joint(inputs)))
+
+    def certified(self, X: Any) -> np.ndarray:
+        """(rows,): whether the certificate proves that the network's label is the mixture's."""
+        self._require_class_scores("certified")
+        test = self._row_test
+        return self._map_rows(X, lambda inputs: test.passes(self._log_joint(inputs)))
+
+    def outlier(self, X: Any) -> np.ndarray:
+        """(rows,): whether the log of the summed class scores is below `outlier_threshold`."""
+        self._require_class_scores("outlier")
+        threshold = self.outlier_threshold
+        if threshold is None:
+            raise RefusalError("This network has no outlier threshold, because its mixture had none.")
+        return self._map_rows(X, lambda inputs: logspace.log_sum_exp(self._log_joint(inputs)) < threshold)
+
+    def dense_layers(self) -> list[tuple[np.ndarray, np.ndarray, str]]:
+        """Every layer as (weights (out, in), bias, activation name). Feed the first with `x - centre`."""
+        size = sum(layer.outputs * layer.inputs for layer in self._layers) * self.dtype.itemsize
+        remedy = "Keep the network factored, or compile one with fewer units."
+        limits.check_limit(size, limits.MAX_DENSE_BYTES, "bytes of dense weights", remedy)
+        return [(layer.dense_weights(), layer.bias.copy(), layer.activation.name) for layer in self._layers]
+
+    def __repr__(self) -> str:
+        return (
+            f"<Network: {self.kind}, {len(self.centre)} columns, hidden units {self.hidden_units}, "
+            f"{len(self.classes)} outputs, {self.dtype}>"
+        )
+
+    def _replace(self, **changes: Any) -> "Network":
+        arguments = {name.lstrip("_"): value for name, value in vars(self).items()}
+        return Network(**arguments | {"metadata": self.metadata} | changes)
+
+    @property
+    def _row_test(self) -> RowTest:
+        assert isinstance(self.certificate, Certificate)
+        return RowTest.of(self.certificate, self.dtype)
+
+    @property
+    def _log_sum_exp_bounds(self) -> np.ndarray | None:
+        """Where the network ends in plain sums of exponentials, the bounds of those sums.
+
+        Such an ending is run and exported as a log-sum-exp, which cannot underflow.
+        """
+        if self.output != "density" or len(self._layers) < 2 or self._layers[-2].activation != EXP:
+            return None
+        last = self._layers[-1]
+        if len(last.factors) == 1 and isinstance(last.factors[0], SegmentSum) and not last.bias.any():
+            return last.factors[0].bounds
+        return None
+
+    def _map_rows(self, X: Any, function: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        """Apply `function` to the centred rows, a chunk at a time so that memory does not grow with them."""
+        rows = as_rows(X, len(self.centre), self.columns)
+        step = max(1, CHUNK_VALUES // max(layer.widest for layer in self._layers))
+        with np.errstate(all="ignore"):
+            # Centring before rounding keeps a float32 network's certificate true of float64 rows.
+            chunks = (rows[start : start + step] - self.centre for start in range(0, len(rows) or 1, step))
+            return np.concatenate([function(chunk.astype(self.dtype, copy=False)) for chunk in chunks])
+
+    def _last_layer(self, inputs: np.ndarray) -> np.ndarray:
+        return np.where(np.isfinite(inputs).all(axis=1, keepdims=True), _run(self._layers, inputs), np.nan)
+
+    def _log_joint(self, inputs: np.ndarray) -> np.ndarray:
+        if (bounds := self._log_sum_exp_bounds) is not None:
+            exponentials = self._layers[-2]
+            exponents = exponentials.multiply(_run(self._layers[:-2], inputs)) + exponentials.bias
+            logs = logspace.segment_log_sum_exp(exponents, bounds)
+        elif self.output == "density":
+            logs = np.log(np.maximum(_run(self._layers, inputs), 0))
+        else:
+            logs = _run(self._layers, inputs)
+        usable = np.isfinite(inputs).all(axis=1) & (logs < np.inf).all(axis=1)
+        return np.where(usable[:, None], logs + self.log_scale, -np.inf)
+
+    def _require_class_scores(self, method: str) -> None:
+        if self.output == "raw":
+            raise RefusalError(f"A {self.kind} network has no {method}. Use scores or predict.")
+
+    def _check_consistency(self) -> None:
+        layers = self._layers
+        if self.dtype not in (np.float32, np.float64) or any(a.bias.dtype != self.dtype for a in layers):
+            raise RefusalError("A network's centre and layers must all be float32 or all float64.")
+        if not layers or layers[-1].activation != IDENTITY:
+            raise RefusalError("A network must end in a linear layer.")
+        if self.centre.shape != (layers[0].inputs,) or any(
+            a.outputs != b.inputs for a, b in pairwise(layers)
+        ):
+            raise RefusalError("The widths of a network's centre and layers must match.")
+        if len(self.classes) != layers[-1].outputs or len(np.unique(self.classes)) != len(self.classes):
+            raise RefusalError("A network needs one distinct class for each output.")
+        if self.output not in ("density", "log", "raw"):
+            raise RefusalError(f"output must be 'density', 'log' or 'raw', not {self.output!r}.")
+        if (self.output == "raw") == isinstance(self.certificate, Certificate):
+            raise RefusalError("Networks with class scores, and no others, carry a mixture's certificate.")
+        limits.check_limit(len(self.centre), limits.MAX_COLUMNS, "columns")
+        limits.check_limit(len(self.classes), limits.MAX_CLASSES, "classes")
+        size = self.parameters * self.dtype.itemsize
+        limits.check_limit(size, limits.MAX_NETWORK_BYTES, "bytes of network weights")
+
+
+def _run(layers: Iterable[Layer], values: np.ndarray) -> np.ndarray:
+    for layer in layers:
+        values = layer.apply(values)
+    return values

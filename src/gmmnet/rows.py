@@ -1,0 +1,70 @@
+"""Turns what a caller passes as X into a checked float matrix in the model's column order."""
+
+from typing import Any
+
+import numpy as np
+
+from gmmnet.errors import RefusalError
+
+
+def as_rows(X: Any, width: int, columns: tuple[str, ...] | None) -> np.ndarray:
+    """A (rows, width) array: float32 if X is float32, otherwise float64. It may be a view of X.
+
+    A data frame's columns are matched by name where the model has names. Empty cells become NaN.
+    """
+    if not isinstance(X, np.ndarray | list | tuple):
+        X = _frame_cells(X, columns)
+    rows = _as_floats(X)
+    if rows.shape == (0,):
+        return rows.reshape(0, width)
+    if rows.ndim != 2:
+        raise RefusalError(
+            f"X must be a table of shape (rows, {width}), not {rows.shape}. For one row, pass [row]."
+        )
+    if rows.shape[1] != width:
+        raise RefusalError(f"X has {rows.shape[1]} columns, but the model has {width}.")
+    return rows
+
+
+def refuse_infinity(rows: np.ndarray, columns: tuple[str, ...] | None, first_row: int = 0) -> None:
+    """Refuse the first infinite cell, if there is one. `first_row` is the index of `rows[0]` in X."""
+    infinite = np.isinf(rows)
+    if infinite.any():
+        row, column = np.unravel_index(infinite.argmax(), rows.shape)
+        name = repr(columns[column]) if columns else column
+        raise RefusalError(
+            f"X holds infinity at row {first_row + row}, column {name} (counting from 0). "
+            "Use NaN for a missing value."
+        )
+
+
+def _as_floats(X: Any) -> np.ndarray:
+    try:
+        cells = np.asarray(X)
+        if cells.dtype.kind in "cmM":
+            raise TypeError(f"its cells are {cells.dtype}")
+        rows = cells if cells.dtype == np.float32 else cells.astype(np.float64, copy=False)
+    except (TypeError, ValueError) as error:
+        raise RefusalError(f"X must be a dense table of real numbers: {error}.") from error
+    return np.where(X.mask, np.nan, rows) if hasattr(X, "fill_value") and isinstance(X, np.ndarray) else rows
+
+
+def _frame_cells(X: Any, columns: tuple[str, ...] | None) -> Any:
+    import narwhals  # only callers who bring frames pay for this import
+
+    frame = narwhals.from_native(X, pass_through=True)
+    if isinstance(frame, narwhals.LazyFrame):
+        frame = frame.collect()
+    if not isinstance(frame, narwhals.DataFrame):
+        return X
+    # pandas numbers the columns of a frame made from an array; those are positions, not names.
+    if columns is not None and any(isinstance(name, str) for name in frame.columns):
+        missing = [name for name in columns if name not in frame.columns]
+        if missing:
+            raise RefusalError(f"X lacks these columns of the model: {', '.join(map(repr, missing))}.")
+        frame = frame[:, list(columns)]
+    for name, dtype in frame.schema.items():
+        if not (dtype.is_numeric() or dtype in (narwhals.Boolean, narwhals.Object, narwhals.Unknown)):
+            raise RefusalError(f"Column {name!r} of X holds {dtype} values, not numbers.")
+    single = all(dtype == narwhals.Float32 for dtype in frame.schema.values())
+    return frame.select(narwhals.all().cast(narwhals.Float32 if single else narwhals.Float64)).to_numpy()

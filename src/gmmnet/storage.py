@@ -1,0 +1,211 @@
+"""The model file: safetensors with one JSON description, ending in a SHA-256 of everything before it.
+
+docs/file-format.md specifies it. Loading builds values through their constructors, so a file can hold
+nothing that a caller could not have passed.
+"""
+
+import dataclasses
+import hashlib
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+from gmmnet import factors, limits
+from gmmnet.activations import ACTIVATIONS
+from gmmnet.certificate import Certificate, RegionCertificate
+from gmmnet.errors import RefusalError
+from gmmnet.files import StrPath, write_atomically
+from gmmnet.layer import Layer
+from gmmnet.mixture import Mixture
+from gmmnet.network import Network
+
+FORMAT_VERSION = 1
+
+Tensors = dict[str, np.ndarray]
+
+_DESCRIPTION_KEY = "gmmnet"
+_CHECKSUM_BYTES = 32
+_FACTORS: dict[str, type[factors.Factor]] = {
+    "dense": factors.Dense,
+    "triangular": factors.Triangular,
+    "block": factors.Block,
+    "diagonal": factors.Diagonal,
+    "tile": factors.Tile,
+    "gather": factors.Gather,
+    "segment_sum": factors.SegmentSum,
+}
+_CERTIFICATES: dict[str, type[Certificate | RegionCertificate]] = {
+    "mixture": Certificate,
+    "region": RegionCertificate,
+}
+
+
+def save(model: Mixture | Network, path: StrPath) -> None:
+    """Write a mixture or a network. `path` keeps its old content unless the whole file is written."""
+    if isinstance(model, Mixture):
+        description, tensors = _describe_mixture(model)
+    elif isinstance(model, Network):
+        description, tensors = _describe_network(model)
+    else:
+        raise RefusalError(
+            f"save takes a Mixture or a Network, not a {type(model).__name__}. "
+            "For a fitted estimator, pass its mixture_."
+        )
+    write_atomically(path, seal({"format": FORMAT_VERSION} | description, tensors))
+
+
+def load(path: StrPath) -> Mixture | Network:
+    """Read a file written by `save`, in this or any earlier release."""
+    description, tensors = unseal(path)
+    try:
+        restore = {"mixture": _restore_mixture, "network": _restore_network}[description["model"]]
+        return restore(description, tensors)
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+        reason = error if isinstance(error, RefusalError) else f"its description is malformed ({error!r})."
+        raise RefusalError(f"{path} holds an impossible model: {reason}") from error
+
+
+def seal(description: dict[str, Any], tensors: Tensors) -> bytes:
+    # safetensors writes the narrowest type last, and only the checksum is bytes, so it ends the file.
+    # It also writes an array's memory as it lies, so each one is put in C order.
+    arrays = {name: np.asarray(array, order="C") for name, array in tensors.items()}
+    arrays["sha256"] = np.zeros(_CHECKSUM_BYTES, np.uint8)
+    body = safetensors.numpy.save(arrays, {_DESCRIPTION_KEY: json.dumps(description)})[:-_CHECKSUM_BYTES]
+    return body + hashlib.sha256(body).digest()
+
+
+def unseal(path: StrPath) -> tuple[dict[str, Any], Tensors]:
+    description = _read_description(path)
+    if description["format"] > FORMAT_VERSION:
+        raise RefusalError(
+            f"{path} has format version {description['format']}, newer than this release's "
+            f"{FORMAT_VERSION}. Upgrade gmmnet to open it."
+        )
+    content = Path(path).read_bytes()
+    if hashlib.sha256(memoryview(content)[:-_CHECKSUM_BYTES]).digest() != content[-_CHECKSUM_BYTES:]:
+        raise RefusalError(f"{path} is damaged: its checksum does not match. Restore it from a copy.")
+    try:
+        return description, safetensors.numpy.load(content)
+    except (safetensors.SafetensorError, KeyError, ValueError) as error:
+        raise RefusalError(f"{path} holds an impossible model: a tensor cannot be read ({error}).") from error
+
+
+def _read_description(path: StrPath) -> dict[str, Any]:
+    """The description alone, so that a large foreign file is refused without being read."""
+    try:
+        size = Path(path).stat().st_size
+        with Path(path).open("rb") as file:
+            claims_to_be_ours = f'"{_DESCRIPTION_KEY}"'.encode() in file.read(64)
+    except OSError as error:
+        raise RefusalError(f"Cannot read {path}: {error.strerror}.") from error
+    try:
+        with safetensors.safe_open(path, "numpy") as opened:
+            description = json.loads(opened.metadata()[_DESCRIPTION_KEY])
+        if not isinstance(description["format"], int) or description["format"] < 1:
+            raise ValueError("no format version")
+    except (safetensors.SafetensorError, KeyError, OSError, RecursionError, TypeError, ValueError) as error:
+        if claims_to_be_ours:
+            raise RefusalError(f"{path} is damaged or cut short. Restore it from a copy.") from error
+        raise RefusalError(
+            f"{path} is not a gmmnet model file. Give one written by gmmnet fit or gmmnet.save."
+        ) from error
+    limits.check_limit(size, limits.MAX_MODEL_FILE_BYTES, f"bytes in {path}")
+    return description
+
+
+def _describe_mixture(mixture: Mixture) -> tuple[dict[str, Any], Tensors]:
+    description = {
+        "model": "mixture",
+        "covariance_type": mixture.covariance_type,
+        "labels": mixture.labels.tolist(),
+        **_shared_fields(mixture),
+    }
+    return description, {name: getattr(mixture, name) for name in ("weights", "means", "covariances")}
+
+
+def _restore_mixture(description: dict[str, Any], tensors: Tensors) -> Mixture:
+    return Mixture(
+        tensors["weights"],
+        tensors["means"],
+        tensors["covariances"],
+        description["labels"],
+        covariance_type=description["covariance_type"],
+        columns=description["columns"],
+        outlier_threshold=description["outlier_threshold"],
+        metadata=description["metadata"],
+    )
+
+
+def _describe_network(network: Network) -> tuple[dict[str, Any], Tensors]:
+    tensors = {"centre": network.centre}
+    layers = []
+    for index, layer in enumerate(network._layers):
+        if layer.activation not in ACTIVATIONS.values():
+            raise RefusalError(
+                f"A network with its own activation ({layer.activation.name}) cannot be saved."
+            )
+        tensors[f"layers.{index}.bias"] = layer.bias
+        chain = []
+        for position, factor in enumerate(layer.factors):
+            entry = {"type": _name_in(_FACTORS, factor)}
+            for name, value in vars(factor).items():
+                if isinstance(value, np.ndarray):
+                    tensors[f"layers.{index}.{position}.{name}"] = value
+                else:
+                    entry[name] = value
+            chain.append(entry)
+        layers.append({"factors": chain, "activation": layer.activation.name})
+    certificate = network.certificate
+    description = {
+        "model": "network",
+        "kind": network.kind,
+        "output": network.output,
+        "log_scale": network.log_scale,
+        "classes": network.classes.tolist(),
+        "certificate": certificate and {"type": _name_in(_CERTIFICATES, certificate), **vars(certificate)},
+        "layers": layers,
+        **_shared_fields(network),
+    }
+    return description, tensors
+
+
+def _restore_network(description: dict[str, Any], tensors: Tensors) -> Network:
+    layers = []
+    for index, layer in enumerate(description["layers"]):
+        chain = [
+            _restore_value(_FACTORS, entry, tensors, f"layers.{index}.{position}.")
+            for position, entry in enumerate(layer["factors"])
+        ]
+        layers.append(Layer(tuple(chain), tensors[f"layers.{index}.bias"], ACTIVATIONS[layer["activation"]]))
+    certificate = description["certificate"]
+    return Network(
+        kind=description["kind"],
+        centre=tensors["centre"],
+        layers=layers,
+        output=description["output"],
+        classes=description["classes"],
+        log_scale=description["log_scale"],
+        certificate=None if certificate is None else _restore_value(_CERTIFICATES, certificate, {}, ""),
+        columns=description["columns"],
+        outlier_threshold=description["outlier_threshold"],
+        metadata=description["metadata"],
+    )
+
+
+def _shared_fields(model: Mixture | Network) -> dict[str, Any]:
+    return {name: getattr(model, name) for name in ("columns", "outlier_threshold", "metadata")}
+
+
+def _name_in(types: dict[str, Any], value: object) -> str:
+    return next(name for name, kind in types.items() if isinstance(value, kind))
+
+
+def _restore_value(types: dict[str, Any], entry: dict[str, Any], tensors: Tensors, prefix: str) -> Any:
+    """A dataclass whose plain fields are in `entry` and whose arrays are the tensors under `prefix`."""
+    kind = types[entry["type"]]
+    names = [field.name for field in dataclasses.fields(kind)]
+    return kind(**{name: entry[name] if name in entry else tensors[prefix + name] for name in names})

@@ -1,0 +1,28 @@
+"""Settings for the whole suite."""
+
+import os
+import sys
+
+import pytest
+
+# Both runtimes report usage by default. OpenVINO falls back to a stub if its telemetry cannot be imported.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+sys.modules["openvino_telemetry"] = None
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return _fail_if_skipped((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return _fail_if_skipped((yield))
+
+
+def _fail_if_skipped(report):
+    """CI installs every runtime, so there a skip means that something went untested."""
+    if report.skipped and not hasattr(report, "wasxfail") and os.environ.get("GMMNET_FORBID_SKIPS"):
+        report.outcome = "failed"
+        report.longrepr = f"Skipped while GMMNET_FORBID_SKIPS is set: {report.longrepr}"
+    return report
