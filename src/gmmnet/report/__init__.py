@@ -1,0 +1,1 @@
+"""How a model does on a table, and every picture of it. Import the module that you need."""

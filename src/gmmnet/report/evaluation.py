@@ -1,0 +1,167 @@
+"""How a model does on a table: exact counts over any number of rows, in one pass and bounded memory."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gmmnet import logspace
+from gmmnet.mixture import Mixture
+from gmmnet.network import Network
+
+Model = Mixture | Network
+Labels = tuple[Sequence[Any], np.ndarray]  # the distinct labels, and (rows,) indices into them; -1 is blank
+Batch = tuple[np.ndarray, Labels | None]  # the rows are in the model's column order
+
+BLANK, UNSEEN = -1, -2  # in place of a class index: no label, and a label that is no class of the model
+
+# Most predictions are nearly certain, so the top tenth is split.
+_CONFIDENCE_EDGES = np.array([0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.99])
+_SCORES_AT_ONCE = 2**21
+_EXAMPLES = 5
+
+
+@dataclass(eq=False)
+class Evaluation:
+    """Running totals for one model with c classes.
+
+    A row whose label is unseen counts as an error. It has no place in `confusion` and no probability, so
+    it is left out of `log_loss`.
+    """
+
+    classes: np.ndarray  # (c,)
+    confusion: np.ndarray  # (c, c) rows by [true class, predicted class]
+    predictions: np.ndarray  # (c,) rows given each class, labelled or not
+    calibration: np.ndarray  # (bands of confidence, 3) labelled rows, their summed confidence, right ones
+    summed_loss: float | None  # None where the model gives no probabilities
+    outliers: int | None  # None where the model has no threshold
+    certified: int | None  # None unless the model is a compiled network
+    rows: int = 0
+    incomplete: int = 0  # rows with a blank cell
+    unseen: int = 0
+    unseen_labels: tuple[str, ...] = ()  # the first few
+    least_likely: tuple[tuple[float, int, int], ...] = ()  # (log-density, row index, predicted class)
+
+    @property
+    def labelled(self) -> int:
+        return int(self.confusion.sum()) + self.unseen
+
+    @property
+    def mistakes(self) -> int:
+        return self.labelled - int(self.confusion.trace())
+
+    @property
+    def error(self) -> float | None:
+        return self.mistakes / self.labelled if self.labelled else None
+
+    @property
+    def log_loss(self) -> float | None:
+        """The mean of minus the natural log of the true class's probability, which is never clipped."""
+        known = self.labelled - self.unseen
+        return self.summed_loss / known if known and self.summed_loss is not None else None
+
+
+def evaluate(model: Model, batches: Iterable[Batch]) -> Evaluation:
+    count, scored = len(model.classes), has_class_scores(model)
+    totals = Evaluation(
+        model.classes,
+        confusion=np.zeros((count, count), np.int64),
+        predictions=np.zeros(count, np.int64),
+        calibration=np.zeros((len(_CONFIDENCE_EDGES) + 1, 3)),
+        summed_loss=0.0 if scored else None,
+        outliers=0 if scored and model.outlier_threshold is not None else None,
+        certified=0 if scored and isinstance(model, Network) else None,
+    )
+    step = max(1, _SCORES_AT_ONCE // count)
+    for rows, labels in batches:
+        truth = class_indices(model.classes, labels, len(rows))
+        if labels is not None:
+            names = (str(labels[0][code]) for code in np.unique(labels[1][truth == UNSEEN]))
+            totals.unseen_labels = tuple(dict.fromkeys((*totals.unseen_labels, *names)))[:_EXAMPLES]
+        for start in range(0, len(rows), step):
+            _add(totals, model, rows[start : start + step], truth[start : start + step])
+    return totals
+
+
+def is_density(model: Model) -> bool:
+    """Whether the model was made without labels, so that a table needs none either."""
+    return model.classes.tolist() == [0]
+
+
+def has_class_scores(model: Model) -> bool:
+    return isinstance(model, Mixture) or model.output != "raw"
+
+
+def predicted_indices(model: Model, rows: np.ndarray) -> np.ndarray:
+    """(rows,): each prediction as an index into `model.classes`, which a network need not keep sorted."""
+    order = np.argsort(model.classes)
+    return order[np.searchsorted(model.classes, model.predict(rows), sorter=order)]
+
+
+def class_indices(classes: np.ndarray, labels: Labels | None, rows: int) -> np.ndarray:
+    """(rows,): each label's index in `classes`, or BLANK or UNSEEN.
+
+    Text classes match as typed. Number classes match by value, so a table's "7.0" is class 7.
+    """
+    if labels is None:
+        return np.full(rows, BLANK)
+    distinct, codes = labels
+    read = str if classes.dtype.kind == "U" else _as_number
+    positions = {label: index for index, label in enumerate(classes.tolist())}
+    return np.array([*(positions.get(read(label), UNSEEN) for label in distinct), BLANK])[codes]
+
+
+def _as_number(label: Any) -> float | None:
+    text = str(label).strip().lower()
+    if text in ("false", "true"):
+        return text == "true"
+    try:
+        return int(text) if text.lstrip("+-").isdecimal() else float(text)  # a float would round a long int
+    except ValueError:
+        return None
+
+
+def _add(totals: Evaluation, model: Model, rows: np.ndarray, truth: np.ndarray) -> None:
+    if has_class_scores(model):
+        log_joint = model.log_joint(rows)
+        predicted = log_joint.argmax(axis=1)
+        _add_probabilities(totals, log_joint, truth, predicted)
+        _add_densities(totals, model, log_joint, predicted)
+    else:
+        predicted = predicted_indices(model, rows)
+    known = truth >= 0
+    np.add.at(totals.confusion, (truth[known], predicted[known]), 1)
+    totals.predictions += np.bincount(predicted, minlength=len(model.classes))
+    totals.unseen += int((truth == UNSEEN).sum())
+    totals.incomplete += int(np.isnan(rows).any(axis=1).sum())
+    totals.rows += len(rows)
+
+
+def _add_probabilities(
+    totals: Evaluation, log_joint: np.ndarray, truth: np.ndarray, predicted: np.ndarray
+) -> None:
+    labelled = truth != BLANK
+    logs, truth, predicted = log_joint[labelled].astype(np.float64), truth[labelled], predicted[labelled]
+    logs[np.isneginf(logs).all(axis=1)] = 0  # scores that are all zero give equal probabilities
+    logs -= logs.max(axis=1, keepdims=True)
+    surprise = logspace.log_sum_exp(logs)  # minus the log-probability of the predicted class
+    known = np.flatnonzero(truth >= 0)
+    totals.summed_loss = (totals.summed_loss or 0.0) + float(
+        (surprise[known] - logs[known, truth[known]]).sum()
+    )
+    confidence = np.exp(-surprise)
+    bands = np.searchsorted(_CONFIDENCE_EDGES, confidence)
+    for column, weights in enumerate((None, confidence, truth == predicted)):
+        totals.calibration[:, column] += np.bincount(bands, weights, minlength=len(totals.calibration))
+
+
+def _add_densities(totals: Evaluation, model: Model, log_joint: np.ndarray, predicted: np.ndarray) -> None:
+    log_density = logspace.log_sum_exp(log_joint)
+    if totals.outliers is not None:
+        totals.outliers += int((log_density < model.outlier_threshold).sum())
+    if totals.certified is not None and isinstance(model, Network):
+        totals.certified += int(model._row_test.passes(log_joint).sum())
+    lowest = np.argsort(log_density, kind="stable")[:_EXAMPLES].tolist()
+    found = [(float(log_density[row]), totals.rows + row, int(predicted[row])) for row in lowest]
+    totals.least_likely = tuple(sorted([*totals.least_likely, *found])[:_EXAMPLES])

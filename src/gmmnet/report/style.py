@@ -1,0 +1,58 @@
+"""The look that the figures and the page share, and how a user's text gets into a figure."""
+
+import colorsys
+import unicodedata
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+INK = "#1c2430"
+MUTED = "#5d6877"
+FAINT = "#c9cfd8"
+BLUE = "#2a6fc2"
+RED = "#d1493b"
+
+# Keyword arguments for any figure text that holds a label or a column name: `$x_$` is not mathematics.
+LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
+
+_PALETTE = (
+    BLUE, "#e5821e", "#1f9d74", RED, "#8659c4", "#8c5e3c", "#d95fa6", "#17a2c0", "#93a01c", "#343f78",
+    "#c9a100", "#7d1f4b",
+)  # fmt: skip
+_GOLDEN_TURN = 0.381966  # successive hues this far apart never repeat, and neighbours differ most
+
+
+def class_colours(count: int) -> list[str]:
+    """One distinct colour for each class."""
+    return [*_PALETTE[:count], *(_generated_colour(index) for index in range(len(_PALETTE), count))]
+
+
+def shorten(text: object, width: int) -> str:
+    """One printable line of at most `width` letters' room. Names often differ at the end, so that stays."""
+    letters = [letter if letter.isprintable() else " " for letter in str(text)]
+    room = text_width("".join(letters))
+    if room <= width:
+        return "".join(letters)
+    keep = (width - 1) * len(letters) // room
+    tail = keep // 3
+    return "".join([*letters[: keep - tail], "…", *letters[len(letters) - tail :]])
+
+
+def text_width(text: str) -> int:
+    """The room that text takes, in Latin letters."""
+    return sum(2 if unicodedata.east_asian_width(letter) in "WF" else 1 for letter in text)
+
+
+def dress(ax: "Axes", x_label: str, y_label: str) -> None:
+    """Name the axes, and make the frame recede behind the data."""
+    ax.set_xlabel(x_label, color=INK, **LITERAL)
+    ax.set_ylabel(y_label, color=INK, **LITERAL)
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.spines[["left", "bottom"]].set_color(FAINT)
+    ax.tick_params(color=FAINT, labelcolor=MUTED)
+
+
+def _generated_colour(index: int) -> str:
+    channels = colorsys.hls_to_rgb(index * _GOLDEN_TURN % 1, (0.32, 0.43, 0.54)[index % 3], 0.62)
+    return "#" + bytes(round(255 * channel) for channel in channels).hex()
