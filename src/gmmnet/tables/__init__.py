@@ -1,0 +1,13 @@
+"""Tables in and out, in batches.
+
+    source ─▶ delimited │ workbook │ parquet │ npy ─▶ numbers ─▶ Table.batches
+      bytes        one reader for each format          cells to floats
+
+Nothing here is guessed silently: what cannot be read with certainty is refused by file, row and column.
+"""
+
+from gmmnet.tables.opening import open_table
+from gmmnet.tables.table import Table, TableBatch
+from gmmnet.tables.writing import coded_column, csv_header, csv_rows
+
+__all__ = ["Table", "TableBatch", "coded_column", "csv_header", "csv_rows", "open_table"]

@@ -1,0 +1,44 @@
+"""Moves vectors between NumPy and Arrow.
+
+pyarrow's own conversions, `pa.array`, `pa.scalar` and `to_numpy`, import pandas wherever it is installed,
+which would double the command's start-up time. So does passing a Python scalar to a compute function.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+
+
+def from_numpy(values: np.ndarray) -> pa.Array:
+    """A vector of booleans or numbers, in the machine's byte order."""
+    stored = np.packbits(values, bitorder="little") if values.dtype == bool else np.ascontiguousarray(values)
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [None, pa.py_buffer(stored)])
+
+
+def from_strings(texts: Sequence[str]) -> pa.Array:
+    encoded = [text.encode(errors="replace") for text in texts]
+    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
+    return pa.Array.from_buffers(pa.string(), len(encoded), buffers)
+
+
+def string(text: str) -> pa.Scalar:
+    return from_strings([text])[0]
+
+
+def to_numpy(values: pa.Array) -> np.ndarray:
+    """Booleans or numbers. A null becomes NaN, so only floats may hold one."""
+    if pa.types.is_boolean(values.type):
+        return to_numpy(values.cast(pa.uint8())).view(bool)
+    if not values.null_count:
+        return np.from_dlpack(values)
+    stored = pa.Array.from_buffers(values.type, len(values), [None, values.buffers()[1]], 0, values.offset)
+    return np.where(to_numpy(values.is_null()), np.nan, np.from_dlpack(stored))
+
+
+def joined_bytes(texts: pa.Array) -> bytes:
+    """Every string of an array that has no nulls, end to end."""
+    _, offsets, content = texts.buffers()
+    bounds = np.frombuffer(offsets, np.int32)[texts.offset :]
+    return content[bounds[0] : bounds[len(texts)]].to_pybytes()

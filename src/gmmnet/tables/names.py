@@ -1,0 +1,33 @@
+"""Column names and labels as people type them."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+
+_SPACING = re.compile(r"[\s_]+")
+_PADDING = re.compile(r"^[\s\ufeff]+|(?<![\s\0])[\s\0]+$")
+_SHOWN_CHARACTERS = 60
+
+
+def tidy(text: str) -> str:
+    """Without the differences that cannot be seen: padding, and how an accent is stored."""
+    return unicodedata.normalize("NFC", _PADDING.sub("", text))
+
+
+def fold(name: str) -> str:
+    """What two spellings of one column name share: all but letter case, spaces and underscores."""
+    return _SPACING.sub("", unicodedata.normalize("NFKC", name).casefold())
+
+
+def unnamed(position: int) -> str:
+    return f"column{position + 1}"
+
+
+def quote(text: str) -> str:
+    """The user's text for a message: quoted, escaped and short."""
+    return repr(text if len(text) <= _SHOWN_CHARACTERS else text[:_SHOWN_CHARACTERS] + "...")
+
+
+def listing(texts: Sequence[str], most: int = 12) -> str:
+    rest = f" and {len(texts) - most:,} more" if len(texts) > most else ""
+    return ", ".join(map(quote, texts[:most])) + rest

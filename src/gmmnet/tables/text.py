@@ -1,0 +1,121 @@
+"""Turns a source's bytes into runs of whole rows of text."""
+
+import codecs
+import gzip
+import io
+import re
+import zlib
+from collections.abc import Iterable, Iterator
+
+from gmmnet.errors import RefusalError
+from gmmnet.progress import Advance
+from gmmnet.tables.limits import MAX_ROW_CHARACTERS
+from gmmnet.tables.source import Source
+
+PIECE_BYTES = 4 * 2**20  # at most MAX_ROW_CHARACTERS, so that only a row that spans pieces can be too long
+
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # bytes that are valid in an earlier one are almost never a later
+_GZIP_MAGIC = b"\x1f\x8b"
+_SAVE_AS = "Save it as CSV in UTF-8, or as xlsx, Parquet or .npy."
+
+
+def read_text(source: Source, advance: Advance = lambda _bytes: None) -> Iterator[str]:
+    """The text in pieces that end anywhere, with every kind of line end as "\\n"."""
+    line_ends = io.IncrementalNewlineDecoder(None, translate=True)
+    for piece in _decoded(_read_bytes(source, advance), source.name):
+        if "\0\0\0" in piece[:1000] or "\0" in piece[:4]:
+            raise RefusalError(f"{source.name} is not a table that gmmnet can read. {_SAVE_AS}")
+        yield line_ends.decode(piece)
+    yield line_ends.decode("", final=True)
+
+
+def whole_rows(pieces: Iterable[str], separator: str, name: str, first_line: int) -> Iterator[str]:
+    """Cut text between rows, which is at a line end that is not inside quotes."""
+    complete = _complete_rows(separator)
+    pending, line = "", first_line
+    for piece in pieces:
+        check_line_length(len(pending) + len(piece.partition("\n")[0]), name, line, pending)
+        text = pending + piece
+        end = complete.match(text).end() if '"' in text else text.rfind("\n") + 1  # type: ignore[union-attr]
+        if end:
+            yield text[:end]
+        pending, line = text[end:], line + text.count("\n", 0, end)
+    if pending:
+        if not complete.fullmatch(pending + "\n"):
+            raise _unclosed_quote(name, line)
+        yield pending + "\n"
+
+
+def check_line_length(length: int, name: str, line: int, start: str = "") -> None:
+    if length <= MAX_ROW_CHARACTERS:
+        return
+    if "\n" in start:
+        raise _unclosed_quote(name, line)
+    raise RefusalError(
+        f"{name}, row {line}: the line is longer than the limit of {MAX_ROW_CHARACTERS:,} characters. "
+        "Check that the file is a table with one row to a line."
+    )
+
+
+def quoted_cell(separator: str) -> str:
+    """A pattern for a cell that is wholly in quotes. It must be tried only where a cell starts."""
+    return rf'"[^"]*+(?:""[^"]*+)*"(?= *[{separator}\n])'
+
+
+def _complete_rows(separator: str) -> re.Pattern[str]:
+    cell_start = rf"(?:(?<![^{separator}\n])|(?<=[{separator}] ))"
+    stray_quote = rf'(?!{cell_start})"'  # as in 5" pipe, which stands for itself
+    with_quote = f"(?:{cell_start}{quoted_cell(separator)}|{stray_quote})"
+    return re.compile(rf'(?:(?>[^"\n]*+(?:{with_quote}[^"\n]*+)*\n))*')
+
+
+def _unclosed_quote(name: str, line: int) -> RefusalError:
+    return RefusalError(
+        f"{name}, row {line}: a cell opens with a quotation mark but does not end with one. "
+        "Put the whole cell in quotes, and double each quotation mark inside it."
+    )
+
+
+def _read_bytes(source: Source, advance: Advance) -> Iterator[bytes]:
+    stored = source.stream()
+    stream = gzip.open(stored) if stored.peek().startswith(_GZIP_MAGIC) else stored  # noqa: SIM115
+    reported = 0
+    try:
+        while piece := stream.read(PIECE_BYTES):
+            yield piece
+            advance(stored.tell() - reported)
+            reported = stored.tell()
+    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+        raise RefusalError(f"{source.name} is damaged or cut short ({error}). Copy it again.") from error
+
+
+def _decoded(pieces: Iterable[bytes], name: str) -> Iterator[str]:
+    """ASCII reads the same in UTF-8 and Windows-1252, so the first piece that is not ASCII is the evidence."""
+    decoder = None
+    line = 1
+    for piece in pieces:
+        if decoder is None and not piece.isascii():
+            decoder = codecs.getincrementaldecoder(_encoding_of(piece, name))()
+        try:
+            yield decoder.decode(piece) if decoder else piece.decode("ascii")
+        except UnicodeDecodeError as error:
+            line += error.object.count(b"\n", 0, error.start)
+            raise RefusalError(f"{name}, row {line}: the text changes its encoding. {_SAVE_AS}") from error
+        line += piece.count(b"\n")
+    if decoder and decoder.getstate()[0]:
+        raise RefusalError(f"{name} is cut short in the middle of a character. Copy it again.")
+
+
+def _encoding_of(piece: bytes, name: str) -> str:
+    import charset_normalizer
+
+    if len(piece) == PIECE_BYTES and (end := piece.rfind(b"\n")) > 0:
+        piece = piece[: end + end % 2]  # between two characters, in UTF-16 too
+    # A table is not prose, so no text is too odd (the threshold) and none declares its own encoding.
+    matches = charset_normalizer.from_bytes(
+        piece, cp_isolation=_ENCODINGS, threshold=100, preemptive_behaviour=False
+    )
+    if not matches:
+        raise RefusalError(f"{name} is not text in UTF-8, UTF-16 or Windows-1252. {_SAVE_AS}")
+    encoding = min((match.encoding for match in matches), key=_ENCODINGS.index)
+    return "utf_8_sig" if encoding == "utf_8" else encoding
