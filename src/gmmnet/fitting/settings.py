@@ -1,0 +1,132 @@
+"""What a user may choose about a fit."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gmmnet.errors import RefusalError
+from gmmnet.mixture import COVARIANCE_TYPES
+
+
+@dataclass(frozen=True, eq=False)
+class Settings:
+    """The estimators' parameters, checked. docs/fitting.md says what each one does."""
+
+    n_components: str | int | Mapping[Any, int] = "auto"
+    covariance_type: str = "full"
+    max_components: int | None = None
+    shrinkage: str | float = "auto"
+    tune: bool = True
+    priors: Mapping[Any, float] | ArrayLike | None = None
+    contamination: float | None = 0.01
+    max_iter: int = 100
+    tol: float = 1e-3
+    random_state: Any = 0
+    n_jobs: int | None = None
+
+    def __post_init__(self) -> None:
+        for name, (accepts, expected) in _RULES.items():
+            if not accepts(value := getattr(self, name)):
+                raise RefusalError(f"{name} must be {expected}, not {value!r}.")
+
+    def component_counts(self, classes: np.ndarray) -> np.ndarray | None:
+        """(c,) the components asked for in each class, or None if they are to be searched for."""
+        if isinstance(self.n_components, str):
+            return None
+        if isinstance(self.n_components, Mapping):
+            counts = _in_class_order(self.n_components, classes, "n_components", default=1)
+        else:
+            counts = [self.n_components] * len(classes)
+        ceiling = self.max_components or np.iinfo(np.int32).max
+        return np.array([min(count, ceiling) for count in counts])
+
+    def class_priors(self, classes: np.ndarray) -> np.ndarray | None:
+        """(c,) the given priors in the order of `classes`, or None if they are to be learnt."""
+        given = self.priors
+        if given is None:
+            return None
+        if isinstance(given, Mapping):
+            given = _in_class_order(given, classes, "priors", default=math.nan)
+        priors = np.array(given, np.float64)
+        if len(priors) != len(classes) or np.isnan(priors).any():
+            raise RefusalError(f"priors must give one probability for each of the {len(classes)} classes.")
+        return priors / priors.sum()
+
+    def seed(self) -> int:
+        """One number from which every random choice of a fit follows."""
+        return int(np.random.default_rng(self.random_state).integers(2**63))
+
+
+def _in_class_order(values: Mapping[Any, Any], classes: np.ndarray, name: str, default: Any) -> list[Any]:
+    labels = classes.tolist()
+    known = set(labels)
+    for label in values:
+        if label not in known:
+            raise RefusalError(f"{name} names the class {label!r}, but no row has that label.")
+    return [values.get(label, default) for label in labels]
+
+
+def _is_whole(value: Any) -> bool:
+    return isinstance(value, Integral) and not isinstance(value, bool)
+
+
+def _is_count(value: Any) -> bool:
+    return _is_whole(value) and value >= 1
+
+
+def _is_amount(value: Any) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool) and 0 <= float(value) < math.inf
+
+
+def _is_auto(value: Any) -> bool:
+    return isinstance(value, str) and value == "auto"
+
+
+def _are_counts(value: Any) -> bool:
+    return all(map(_is_count, value.values())) if isinstance(value, Mapping) else _is_count(value)
+
+
+def _are_priors(value: Any) -> bool:
+    shares = np.array(list(value.values()) if isinstance(value, Mapping) else value, object)
+    if shares.ndim != 1 or not all(_is_amount(share) and share > 0 for share in shares):
+        return False
+    return math.isclose(shares.sum(), 1, abs_tol=1e-5)
+
+
+def _is_seed(value: Any) -> bool:
+    return isinstance(value, np.random.RandomState | np.random.Generator) or (_is_whole(value) and value >= 0)
+
+
+_RULES: dict[str, tuple[Callable[[Any], bool], str]] = {
+    "n_components": (
+        lambda value: _is_auto(value) or _are_counts(value),
+        '"auto", a positive whole number, or a dictionary of those by class',
+    ),
+    "covariance_type": (
+        lambda value: isinstance(value, str) and value in COVARIANCE_TYPES,
+        f"one of {', '.join(COVARIANCE_TYPES)}",
+    ),
+    "max_components": (lambda value: value is None or _is_count(value), "a positive whole number or None"),
+    "shrinkage": (lambda value: _is_auto(value) or _is_amount(value), '"auto" or a number from 0 up'),
+    "tune": (lambda value: isinstance(value, bool | np.bool_), "True or False"),
+    "priors": (lambda value: value is None or _are_priors(value), "positive numbers that sum to 1"),
+    "contamination": (
+        lambda value: value is None or (_is_amount(value) and 0 < value <= 0.5),
+        "above 0 and at most 0.5, or None",
+    ),
+    "max_iter": (_is_count, "a positive whole number"),
+    "tol": (_is_amount, "a number from 0 up"),
+    "random_state": (
+        lambda value: value is None or _is_seed(value),
+        "a whole number from 0 up, a NumPy generator or None",
+    ),
+    "n_jobs": (
+        lambda value: value is None or (_is_whole(value) and value != 0),
+        "a number of threads or None",
+    ),
+}

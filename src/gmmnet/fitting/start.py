@@ -1,0 +1,46 @@
+"""Where EM starts: k-means within each class."""
+
+import numpy as np
+
+from gmmnet.components import Components
+from gmmnet.fitting.data import Batch
+from gmmnet.fitting.em import batch_moments
+from gmmnet.fitting.families import Family
+from gmmnet.fitting.statistics import VARIANCE_FLOOR, Statistics
+from gmmnet.kernels.kmeans import cluster
+
+
+def initial_statistics(
+    batch: Batch, counts: np.ndarray, family: Family, generator: np.random.Generator, n_jobs: int | None
+) -> Statistics:
+    """The statistics of `counts[i]` clusters in class i, or fewer if it has too few distinct rows.
+
+    `batch` is in standard units and sorted by class. Its unlabelled rows join in only once EM runs.
+    """
+    edges = np.searchsorted(batch.classes, np.arange(len(counts) + 1))
+    rows, weights = batch.rows[edges[0] :], batch.weights[edges[0] :]
+    edges -= edges[0]
+    members = np.empty(len(rows), np.int64)
+    centres, bounds = [], [0]
+    for count, first, last in zip(counts, edges[:-1], edges[1:], strict=True):
+        found, nearest = cluster(rows[first:last], weights[first:last], count, generator)
+        members[first:last] = bounds[-1] + nearest
+        centres.append(found)
+        bounds.append(bounds[-1] + len(found))
+    means = np.concatenate(centres)
+    # Each cluster is posed as a class of its own, so that one E-step sums it up, missing cells included.
+    whitener = family.identity(rows.shape[1]) / _deviations(rows - means[members], weights)
+    whiteners = np.broadcast_to(whitener, family.shape(*means.shape)).copy()
+    clusters = Components(np.zeros(len(means)), means, whiteners, np.arange(len(means) + 1))
+    moments = batch_moments(clusters, Batch(rows, members, weights), n_jobs)
+    return Statistics.from_moments(
+        family, Components(clusters.log_peaks, means, whiteners, np.array(bounds)), moments
+    )
+
+
+def _deviations(residuals: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """(n,) the spread within clusters, over the cells that are there; 1 for a column with none."""
+    observed = weights @ ~np.isnan(residuals)
+    squares = weights @ np.fmax(residuals**2, 0)
+    variances = np.divide(squares, observed, out=np.ones_like(squares), where=observed > 0)
+    return np.sqrt(np.maximum(variances, VARIANCE_FLOOR))

@@ -1,0 +1,94 @@
+"""Sufficient statistics, and the M-step that turns them into Gaussians. All is in standard units."""
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from gmmnet.components import Components
+from gmmnet.fitting.families import Family
+from gmmnet.fitting.gaussians import Gaussians
+
+if TYPE_CHECKING:
+    from gmmnet.kernels import Moments
+
+VARIANCE_FLOOR = 1e-10  # in any direction; it binds only where the likelihood is all but unbounded
+_LEAST_TARGET_VARIANCE = 1e-6  # for tables in which no component has any spread
+_LEAST_SHARE = 1e-30  # a component that loses all its rows keeps its place
+
+
+@dataclass(frozen=True)
+class Prior:
+    """Each covariance is pulled towards a target: the covariance pooled over all components."""
+
+    strength: float  # the target counts as this much row weight for each column; 0 is maximum likelihood
+    isotropy: float  # the share of the target that is replaced by a sphere of the same size
+
+
+@dataclass(frozen=True, eq=False)
+class Statistics:
+    family: Family
+    mass: np.ndarray  # (k,) the row weight that each component explains
+    means: np.ndarray  # (k, n)
+    scatter: np.ndarray  # sums of squares about the means, in the family's shape
+    class_bounds: np.ndarray  # (c + 1,)
+
+    @staticmethod
+    def from_moments(family: Family, components: Components, moments: "Moments") -> "Statistics":
+        """`moments` are sums about the means of `components`."""
+        mass = np.maximum(moments.mass, _LEAST_SHARE * moments.mass.sum())
+        shifts = moments.first / mass[:, None]
+        scatter = moments.second - family.outer(mass, shifts)
+        return Statistics(family, mass, components.means + shifts, scatter, components.class_bounds)
+
+    def __add__(self, other: "Statistics") -> "Statistics":
+        """The statistics of both sets of rows together."""
+        mass, gaps = self.mass + other.mass, other.means - self.means
+        shares = other.mass / mass
+        scatter = self.scatter + other.scatter + self.family.outer(self.mass * shares, gaps)
+        return replace(self, mass=mass, means=self.means + shares[:, None] * gaps, scatter=scatter)
+
+    def without_lighter_than(self, least_mass: float) -> "Statistics":
+        """Drop the components that explain next to nothing, but never a class's heaviest."""
+        starts = self.class_bounds[:-1]
+        heaviest = np.repeat(np.maximum.reduceat(self.mass, starts), np.diff(self.class_bounds))
+        kept = self.mass >= np.minimum(least_mass, heaviest)
+        if kept.all():
+            return self
+        scatter = self.scatter if self.family.shared else self.scatter[kept]
+        bounds = np.append(0, kept.cumsum())[self.class_bounds]
+        return Statistics(self.family, self.mass[kept], self.means[kept], scatter, bounds)
+
+    def maximise(self, prior: Prior) -> Gaussians:
+        """The M-step."""
+        family, width = self.family, self.means.shape[1]
+        weights = self.mass / self.mass.sum()
+        if width == 0:
+            return Gaussians(weights, self.means, self.scatter, self.class_bounds)
+        scatter = self.scatter
+        if family.isotropic:
+            scatter = np.repeat(scatter.mean(axis=1, keepdims=True), width, axis=1)
+        pooled = scatter.sum(axis=0) / self.mass.sum()
+        sphere = prior.isotropy * max(family.diagonals(pooled).mean(), _LEAST_TARGET_VARIANCE)
+        target = (1 - prior.isotropy) * pooled + sphere * family.identity(width)
+        prior_mass = prior.strength * width
+        total_mass = family.pooled(self.mass) + prior_mass
+        covariances = scatter + prior_mass * target
+        covariances /= total_mass
+        if prior_mass * sphere < VARIANCE_FLOOR * total_mass.max():
+            covariances = _floored(covariances)
+        return Gaussians(weights, self.means, covariances, self.class_bounds)
+
+
+def _floored(covariances: np.ndarray) -> np.ndarray:
+    """Raising the low eigenvalues is the exact M-step under the floor, so the likelihood still never falls."""
+    if covariances.ndim == 2:
+        return np.maximum(covariances, VARIANCE_FLOOR)
+    floor = VARIANCE_FLOOR * np.eye(covariances.shape[1])
+    for matrix in covariances:
+        try:
+            np.linalg.cholesky(matrix - floor)
+        except np.linalg.LinAlgError:
+            variances, axes = np.linalg.eigh(matrix)
+            matrix += (axes * np.maximum(VARIANCE_FLOOR - variances, 0)) @ axes.T
+    return covariances
