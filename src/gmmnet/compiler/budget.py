@@ -1,0 +1,88 @@
+"""The certificate's threshold, and how delta is shared out between the sources of error.
+
+Errors are measured in the logarithm of a class score, where they add. The interval that Definition 1
+allows is B = log((1 + δ) / (1 − δ)) wide. docs/certificates.md has the proof that these shares suffice.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import chdtrc, chdtri
+
+from gmmnet.components import Components
+
+LARGEST_WORKING_DELTA = 0.5  # a network asked for more is built for this, where every bound below holds
+
+_FLOOR_SHARE = 1 / 20
+_BISECTIONS = 60
+
+
+def interval_width(delta: float) -> float:
+    return math.log1p(delta) - math.log1p(-delta)
+
+
+def log_tail_level(components: Components, q: float) -> float:
+    """The highest level that each class's score provably exceeds on all but a share q of its own rows.
+
+    One level serves all classes. With one each, a narrow class's floor could outbid a wide class's score.
+    """
+    peaks, starts = components.log_peaks, components.class_bounds[:-1]
+    width = components.means.shape[1]
+    weights = np.exp(components.log_weights)
+    priors = np.add.reduceat(weights, starts)
+    low, high = peaks.min() - chdtri(width, q) / 2 - 1, peaks.max()
+    for _ in range(_BISECTIONS):
+        level = (low + high) / 2
+        # Twice g is χ² under its own component, and a class scores at least as much as that component.
+        misses = weights * chdtrc(width, 2 * np.maximum(peaks - level, 0))
+        if (np.add.reduceat(misses, starts) / priors <= q).all():
+            low = level
+        else:
+            high = level
+    return float(low)
+
+
+@dataclass(frozen=True, eq=False)
+class Budget:
+    """Below the floor λ a component need only stay small: a whole class of those is a small part of t."""
+
+    delta: float
+    log_floor: float
+    heights: np.ndarray  # (k,) log(β / λ)
+
+    @staticmethod
+    def of(components: Components, delta: float, log_threshold: float) -> "Budget":
+        delta = min(delta, LARGEST_WORKING_DELTA)
+        log_floor = log_threshold + math.log(_floor_fraction(delta) / components_in_largest_class(components))
+        return Budget(delta, log_floor, components.log_peaks - log_floor)
+
+    @property
+    def width(self) -> float:
+        return interval_width(self.delta)
+
+    @property
+    def reaches(self) -> np.ndarray:
+        """(k,) G: each component must be accurate while g is at most this."""
+        return np.maximum(self.heights, 1)
+
+    @property
+    def reach(self) -> float:
+        return float(self.reaches.max())
+
+    def rounding_allowance(self, squares: float, exponential: float) -> float:
+        """What is left for rounding, either way, when squares and exponential may fall short by so much."""
+        return (self.width * (1 - _FLOOR_SHARE) - squares - exponential) / 2
+
+    def log_gain(self, squares: float, exponential: float) -> float:
+        """The factor on every output that centres its error in the allowed interval."""
+        top = math.log1p(self.delta) - math.log1p(_floor_fraction(self.delta))
+        return top - squares - self.rounding_allowance(squares, exponential)
+
+
+def components_in_largest_class(components: Components) -> int:
+    return int(np.diff(components.class_bounds).max())
+
+
+def _floor_fraction(delta: float) -> float:
+    return math.tanh(_FLOOR_SHARE * interval_width(delta) / 2)

@@ -1,0 +1,190 @@
+"""The compiler's pipeline: check the request, plan, judge the rounding, and only then build."""
+
+import logging
+from bisect import bisect_left
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cache
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from gmmnet.compiler import deep_relu, exact, relu, smooth, staircase
+from gmmnet.compiler.arithmetic import FLOAT32, FLOAT64, Arithmetic
+from gmmnet.compiler.budget import LARGEST_WORKING_DELTA
+from gmmnet.compiler.plan import Construction, Problem
+from gmmnet.compiler.verdict import Verdict, judge
+from gmmnet.errors import RefusalError
+from gmmnet.fields import finite_number
+from gmmnet.mixture import Mixture
+from gmmnet.network import Network
+
+_CONSTRUCTIONS: dict[str, Construction] = {
+    "exact": exact.plans,
+    "sigmoid": smooth.SIGMOID.plans,
+    "softplus": smooth.SOFTPLUS.plans,
+    "tanh": smooth.TANH.plans,
+    "relu": relu.plans,
+    "deep-relu": deep_relu.plans,
+    "staircase": staircase.LOGISTIC.plans,
+}
+NETWORK_KINDS = tuple(_CONSTRUCTIONS)
+
+# Every number of two digits, so that a suggestion is printed just as it was tried.
+_ROUND_DELTAS = [float(f"{digits}e{exponent}") for exponent in range(-17, -1) for digits in range(10, 100)]
+
+
+@dataclass(frozen=True)
+class Option:
+    """What `compile` would give for one kind of network. If it would refuse, `refusal` is its message."""
+
+    kind: str
+    hidden_units: tuple[int, ...] | None
+    parameters: int | None
+    bytes: int | None = None  # of the weights and biases
+    dtype: str | None = None
+    rounding: str | None = None
+    refusal: str | None = None
+
+
+def compile(
+    mixture: Mixture,
+    network: str = "exact",
+    delta: float = 0.05,
+    q: float = 0.01,
+    dtype: DTypeLike | None = None,
+) -> Network:
+    """Write down a network whose class scores are within a factor 1 ± delta of the mixture's.
+
+    That holds wherever a score is above the certificate's threshold, as it is for all but a share `q` of
+    the mixture's own rows. `network` is "exact", "sigmoid", "softplus", "tanh", "relu", "deep-relu" or
+    "staircase". For "exact", `delta` is only a ceiling, and the certificate gives the rounding bound.
+    Without a `dtype`, the network is float32 if that can keep the promise, and otherwise float64.
+
+    A request that cannot hold is refused, with the precision, delta or network that would.
+    """
+    if not isinstance(network, str) or network not in _CONSTRUCTIONS:
+        raise RefusalError(f"network must be one of {', '.join(NETWORK_KINDS)}, not {network!r}.")
+    return Request.of(mixture, delta, q, dtype).build(network, _CONSTRUCTIONS[network])
+
+
+def compare(
+    mixture: Mixture, delta: float = 0.05, q: float = 0.01, dtype: DTypeLike | None = None
+) -> list[Option]:
+    """The size and precision of every kind of network for this mixture. None of them is built."""
+    request = Request.of(mixture, delta, q, dtype)
+    return [request.option(kind, construction) for kind, construction in _CONSTRUCTIONS.items()]
+
+
+@dataclass(frozen=True, eq=False)
+class Request:
+    mixture: Mixture
+    delta: float
+    precisions: tuple[Arithmetic, ...]  # to be tried in this order
+    problem_in: Callable[[Arithmetic], Problem]
+
+    @staticmethod
+    def of(mixture: Mixture, delta: float, q: float, dtype: DTypeLike | None) -> "Request":
+        if not isinstance(mixture, Mixture):
+            raise RefusalError(
+                f"Only a Mixture can be compiled, not a {type(mixture).__name__}. "
+                "For a fitted estimator, pass its mixture_."
+            )
+        delta, q = checked_fraction(delta, "delta"), checked_fraction(q, "q")
+
+        @cache
+        def problem_in(arithmetic: Arithmetic) -> Problem:
+            with np.errstate(all="ignore"):  # extreme units give an infinite bound, and so a refusal
+                return Problem.of(mixture, delta, q, arithmetic)
+
+        return Request(mixture, delta, _checked_precisions(dtype), problem_in)
+
+    def build(self, kind: str, construction: Construction) -> Network:
+        verdict = self._verdict(construction)
+        plan, arithmetic = verdict.plan, verdict.problem.arithmetic
+        if plan is None or verdict.certificate is None:
+            raise RefusalError(self._refusal(kind, construction, verdict))
+        if arithmetic != self.precisions[0]:
+            obstacle = judge(construction, self.problem_in(self.precisions[0])).obstacle
+            logging.getLogger("gmmnet").info("The %s network uses float64. In float32 %s.", kind, obstacle)
+        metadata = self.mixture.metadata
+        return Network(
+            kind=kind,
+            centre=verdict.problem.whitening.centre,
+            layers=[layer.astype(arithmetic.dtype) for layer in plan.layers()],
+            output=plan.output,
+            log_scale=plan.log_scale,
+            classes=self.mixture.classes,
+            columns=self.mixture.columns,
+            certificate=verdict.certificate,
+            outlier_threshold=self.mixture.outlier_threshold,
+            metadata={"target": metadata["target"]} if "target" in metadata else None,
+        )
+
+    def option(self, kind: str, construction: Construction) -> Option:
+        verdict = self._verdict(construction)
+        plan, dtype = verdict.plan, verdict.problem.arithmetic.dtype
+        if plan is None or verdict.certificate is None:
+            sizes = (None, None) if plan is None else (plan.hidden_units, plan.parameters)
+            return Option(kind, *sizes, refusal=self._refusal(kind, construction, verdict))
+        size = plan.parameters * dtype.itemsize
+        return Option(
+            kind, plan.hidden_units, plan.parameters, size, dtype.name, verdict.certificate.rounding
+        )
+
+    def _verdict(self, construction: Construction) -> Verdict:
+        for arithmetic in self.precisions:
+            verdict = judge(construction, replace(self.problem_in(arithmetic), delta=self.delta))
+            if verdict.certificate:
+                break
+        return verdict
+
+    def _holds(self, construction: Construction) -> bool:
+        return self._verdict(construction).certificate is not None
+
+    def _refusal(self, kind: str, construction: Construction, verdict: Verdict) -> str:
+        """Says what is in the way. Each remedy has been tried, with the rest of the request unchanged."""
+        remedies = []
+        if FLOAT64 not in self.precisions and replace(self, precisions=(FLOAT64,))._holds(construction):
+            remedies.append("dtype float64")
+        if delta := self._smallest_delta(construction):
+            remedies.append(f"delta {delta:g} (the smallest that holds)")
+        if others := [name for name, other in _CONSTRUCTIONS.items() if self._holds(other)]:
+            remedies.append(f"another network ({', '.join(others)})")
+        units = f" of {sum(verdict.plan.hidden_units):,} hidden units" if verdict.plan else ""
+        return (
+            f"The {kind} network{units} cannot hold delta {self.delta:g} for this mixture in "
+            f"{verdict.problem.arithmetic.dtype}: {verdict.obstacle}. "
+            + (f"Use {', or '.join(remedies)}." if remedies else self._last_resort())
+        )
+
+    def _smallest_delta(self, construction: Construction) -> float | None:
+        larger = [delta for delta in _ROUND_DELTAS if self.delta < delta <= LARGEST_WORKING_DELTA]
+        found = bisect_left(larger, True, key=lambda delta: replace(self, delta=delta)._holds(construction))
+        return larger[found] if found < len(larger) else None
+
+    def _last_resort(self) -> str:
+        """For a request that no single change can mend."""
+        in_float64 = replace(self, precisions=(FLOAT64,))
+        for kind, construction in _CONSTRUCTIONS.items():
+            delta = (
+                self.delta if in_float64._holds(construction) else in_float64._smallest_delta(construction)
+            )
+            if delta:
+                return f"Use network {kind} with dtype float64 and delta {delta:g}."
+        return "No network can. Score with the mixture itself, or fit a smaller or better conditioned one."
+
+
+def checked_fraction(value: float, name: str) -> float:
+    if not 0 < finite_number(value, name) < 1:
+        raise RefusalError(f"{name} must lie strictly between 0 and 1, not {value!r}.")
+    return float(value)
+
+
+def _checked_precisions(dtype: DTypeLike | None) -> tuple[Arithmetic, ...]:
+    if dtype is None:
+        return FLOAT32, FLOAT64
+    try:
+        return ({arithmetic.dtype: arithmetic for arithmetic in (FLOAT32, FLOAT64)}[np.dtype(dtype)],)
+    except (KeyError, SyntaxError, TypeError, ValueError) as error:
+        raise RefusalError(f"dtype must be float32 or float64, not {dtype!r}.") from error

@@ -1,0 +1,69 @@
+"""The mixture itself as a network: nk squares, then k exponentials, then a sum for each class."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.special import chdtri
+
+from gmmnet.activations import EXP, IDENTITY, SQUARE
+from gmmnet.compiler.arithmetic import FUNCTION_ROUNDINGS, Arithmetic
+from gmmnet.compiler.plan import Plan, Problem
+from gmmnet.factors import Block, SegmentSum
+from gmmnet.layer import Layer
+
+_GENEROSITY = 64.0  # a lower threshold costs only rounding, and lets rows well out in the tail certify
+
+
+def plans(problem: Problem) -> Iterator[Plan]:
+    top = _log_top(problem)
+    lowest_carried = top + math.log(problem.largest_class) - 2 * problem.arithmetic.log_range
+    generous = problem.log_threshold - _GENEROSITY
+    if lowest_carried <= problem.log_threshold:
+        generous = max(generous, lowest_carried + 1e-6)
+    yield _plan(problem, min(generous, problem.log_threshold))
+    yield _plan(problem, problem.log_threshold)
+
+
+def _plan(problem: Problem, log_threshold: float) -> Plan:
+    count, width = problem.shape
+    whitening, log_range = problem.whitening, problem.arithmetic.log_range
+    top, bottom = _log_top(problem), log_threshold - math.log(problem.largest_class)
+    # Exponents near zero round least, so the scale leaves the top only to keep the threshold in range.
+    log_scale = max(min(top, bottom + log_range), top - log_range)
+    exponents = problem.components.log_peaks - log_scale
+
+    def layers() -> Iterator[Layer]:
+        yield Layer(whitening.factors(), -whitening.shifts.ravel(), SQUARE)
+        yield Layer((Block(-np.ones((1, 1, width)), count),), exponents, EXP)
+        yield Layer((SegmentSum(problem.components.class_bounds),), np.zeros(problem.classes), IDENTITY)
+
+    def rounding_error(arithmetic: Arithmetic) -> float:
+        # Components beyond these reaches add up to less than one rounding of the threshold.
+        reaches = np.maximum(problem.components.log_peaks - bottom - math.log(arithmetic.unit), 0) + 1
+        squares = whitening.exponent_error(whitening.displacement(arithmetic, reaches), reaches)
+        magnitudes = reaches + np.minimum(np.abs(exponents), reaches + abs(bottom - log_scale))
+        exponent = squares + arithmetic.error(width + 3) * magnitudes
+        total = arithmetic.error(problem.largest_class + FUNCTION_ROUNDINGS + 4)
+        return float(exponent.max()) + total + arithmetic.readout_error(top - bottom, log_scale)
+
+    # The network runs as a log-sum-exp, which needs no range, but its dense copy does. That copy is
+    # promised unless the columns are so many that one Gaussian's own tail takes half of the range.
+    promises_dense_copy = chdtri(width, problem.q) / 2 <= log_range
+    return Plan(
+        hidden_units=(count * width, count),
+        parameters=whitening.parameters() + count * width + width + count + problem.classes,
+        layers=layers,
+        log_scale=log_scale,
+        log_threshold=log_threshold,
+        allowance=math.log1p(problem.delta),
+        rounding_error=rounding_error,
+        range_needed=top - bottom if promises_dense_copy else 0.0,
+        range_available=2 * log_range,
+        only_rounds=True,
+    )
+
+
+def _log_top(problem: Problem) -> float:
+    """No class scores more than this."""
+    return float(problem.components.log_peaks.max()) + math.log(problem.largest_class)

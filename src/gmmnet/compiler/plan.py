@@ -1,0 +1,84 @@
+"""What a construction is given, and what it answers before any weight is allocated."""
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+from gmmnet.compiler.arithmetic import Arithmetic
+from gmmnet.compiler.budget import Budget, components_in_largest_class, interval_width, log_tail_level
+from gmmnet.compiler.whitening import Whitening
+from gmmnet.components import Components
+from gmmnet.layer import Layer
+from gmmnet.mixture import Mixture
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """A mixture, prepared for one float type, and the accuracy that is asked for."""
+
+    whitening: Whitening
+    arithmetic: Arithmetic
+    delta: float
+    q: float
+    log_tail: float  # every class scores above this on all but a share q of its rows
+    log_ceiling: float  # if all classes score below this, the row is an outlier
+
+    @staticmethod
+    def of(mixture: Mixture, delta: float, q: float, arithmetic: Arithmetic) -> "Problem":
+        outlier = mixture.outlier_threshold
+        return Problem(
+            whitening=Whitening.of(mixture, arithmetic.dtype),
+            arithmetic=arithmetic,
+            delta=delta,
+            q=q,
+            log_tail=log_tail_level(mixture._components, q),
+            log_ceiling=math.inf if outlier is None else outlier - math.log(len(mixture.classes)),
+        )
+
+    @property
+    def components(self) -> Components:
+        return self.whitening.components
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """(components, columns)."""
+        return len(self.components.means), len(self.whitening.centre)
+
+    @property
+    def classes(self) -> int:
+        return len(self.components.class_bounds) - 1
+
+    @property
+    def largest_class(self) -> int:
+        return components_in_largest_class(self.components)
+
+    @property
+    def log_threshold(self) -> float:
+        """Definition 1's t. The excess-risk bound needs it one interval's width below the tail level."""
+        return min(self.log_tail, self.log_ceiling) - interval_width(self.delta)
+
+    def budget(self) -> Budget:
+        return Budget.of(self.components, self.delta, self.log_threshold)
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """A network that is proved to hold if `rounding_error` is at most `allowance` and nothing is amiss."""
+
+    hidden_units: tuple[int, ...]
+    parameters: int
+    layers: Callable[[], Iterable[Layer]]  # builds them, in float64
+    log_scale: float
+    log_threshold: float
+    allowance: float
+    rounding_error: Callable[[Arithmetic], float]  # in any class's log-score
+    output: str = "density"
+    range_needed: float = 0.0  # the logarithm of a ratio of values that the float type must span,
+    range_available: float = math.inf  # and of the largest that it can
+    widest_step: int = 0  # values within a layer's chain, where they outnumber the units
+    only_rounds: bool = False  # nothing is approximated, so the certificate's delta is the rounding bound
+    provable: bool = True  # false where the bound rests on measured properties of an activation
+
+
+# A construction offers one plan or several, best first.
+Construction = Callable[[Problem], Iterable[Plan]]

@@ -1,0 +1,139 @@
+"""The linear map with which every network starts, and how rounding disturbs it.
+
+For component j it gives y = A_j (x − μ_j), where A_j is the whitener over √2. The component's score is
+then β_j exp(−g), with g = |y|².
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from gmmnet.compiler.arithmetic import FLOAT64, Arithmetic
+from gmmnet.components import Components
+from gmmnet.factors import Diagonal, Factor, Tile, Triangular
+from gmmnet.mixture import Mixture
+
+_ROOT_HALF = math.sqrt(0.5)
+_ROUNDINGS_BESIDE_THE_SUM = 5  # centring, two stored weights, their product, and the bias
+
+
+@dataclass(frozen=True, eq=False)
+class Whitening:
+    components: Components
+    centre: np.ndarray  # (n,) in the network's type
+    shifts: np.ndarray  # (k, n) A (μ − centre), so that y = A (x − centre) − shift
+    # The terms that are summed to give y have magnitudes of norm at most offset + amplification · |y|.
+    offsets: np.ndarray  # (k,)
+    amplifications: np.ndarray  # (k,)
+    misfits: np.ndarray  # (k,) the relative error in g from factoring the covariance in float64
+    peak_errors: np.ndarray  # (k,) the error in log β from the same cause
+    magnitude: float  # of the largest weight or centred mean or deviation, in the user's units
+
+    @staticmethod
+    def of(mixture: Mixture, dtype: np.dtype) -> "Whitening":
+        components = mixture._components
+        whiteners, width = components.whiteners, components.means.shape[1]
+        centre = _centre(components, dtype)
+        distances = components.means - centre
+        shifts = _ROOT_HALF * _apply(whiteners, distances)
+        offsets = _ROOT_HALF * _apply(np.abs(whiteners), np.abs(distances)) + np.abs(shifts)
+        deviations, amplifications, misfits = _conditioning(mixture)
+        diagonals = whiteners if components.is_diagonal else np.diagonal(whiteners, axis1=1, axis2=2)
+        log_terms = np.abs(np.log(diagonals)).sum(axis=1) + np.abs(components.log_weights) + width
+        return Whitening(
+            components=components,
+            centre=centre,
+            shifts=shifts,
+            offsets=np.linalg.norm(offsets, axis=1),
+            amplifications=amplifications,
+            misfits=misfits,
+            peak_errors=math.sqrt(width) * misfits + FLOAT64.error(width) * log_terms,
+            magnitude=float(max(np.abs(whiteners).max(), np.abs(distances).max(), deviations.max())),
+        )
+
+    @property
+    def sum_roundings(self) -> int:
+        """How often one term of a first-layer unit can be rounded."""
+        return (1 if self.components.is_diagonal else len(self.centre)) + _ROUNDINGS_BESIDE_THE_SUM
+
+    def factors(self, scales: np.ndarray | float = 1.0) -> tuple[Factor, ...]:
+        """The chain from x − centre to every component's (y + shift) · scale, with one scale or (k,)."""
+        count, width = self.shifts.shape
+        whiteners = self.components.whiteners
+        multipliers = _ROOT_HALF * np.reshape(scales, (-1, 1))
+        if self.components.is_diagonal:
+            return Tile(width, count), Diagonal((whiteners * multipliers).ravel())
+        if not self.components.is_tied:
+            return (Triangular(whiteners * multipliers[:, :, None]),)
+        if np.ndim(scales) == 0:
+            return Triangular(whiteners * multipliers), Tile(width, count)
+        return Triangular(whiteners), Tile(width, count), Diagonal(np.repeat(multipliers, width))
+
+    def parameters(self, scales: np.ndarray | float = 1.0) -> int:
+        """The number of weights in `factors(scales)`."""
+        count, width = self.shifts.shape
+        if self.components.is_diagonal:
+            return count * width
+        triangles = len(self.components.whiteners) * width * (width + 1) // 2
+        return triangles + (count * width if self.components.is_tied and np.ndim(scales) else 0)
+
+    def displacement(
+        self, arithmetic: Arithmetic, reaches: np.ndarray, scales: np.ndarray | float = 1.0
+    ) -> np.ndarray:
+        """(k,) how far rounding can move y while g is at most `reaches`.
+
+        The bound is linear in |y| with a slope below 1 wherever it is of use, so a row farther out cannot
+        be moved any farther in than a row on the edge.
+        """
+        radii = np.sqrt(reaches)
+        rounding = arithmetic.error(self.sum_roundings) * (self.offsets + self.amplifications * radii)
+        # Data in extreme units loses weights or inputs to underflow. This also rules out their overflow.
+        flushed = 4 * arithmetic.tiny * (self.magnitude + 1) * len(self.centre) ** 1.5
+        return rounding + flushed * (1 + radii) * (1 + 1 / scales)
+
+    def exponent_error(self, displacement: np.ndarray, reaches: np.ndarray) -> np.ndarray:
+        """(k,) the error in log β − g when y moves by `displacement`."""
+        squares = displacement * (2 * np.sqrt(reaches) + 2 * displacement)
+        return squares + self.misfits * reaches + self.peak_errors
+
+
+def _centre(components: Components, dtype: np.dtype) -> np.ndarray:
+    """The means' average by precision, since a narrow component loses most by lying far from the centre."""
+    whiteners = components.whiteners
+    sharpness = whiteners if components.is_diagonal else np.abs(whiteners).max(axis=1)
+    weights = np.broadcast_to((sharpness / sharpness.max(axis=0)) ** 2, components.means.shape)
+    first = components.means[0]
+    centre = first + np.average(components.means - first, axis=0, weights=weights)
+    largest = float(np.finfo(dtype).max)
+    return np.clip(centre, -largest, largest).astype(dtype)
+
+
+def _apply(whiteners: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+    return whiteners * vectors if whiteners.ndim == 2 else (whiteners @ vectors[:, :, None])[:, :, 0]
+
+
+def _conditioning(mixture: Mixture) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each whitener's (deviations, amplification, misfit). None but the first depends on the units."""
+    whiteners = mixture._components.whiteners
+    if whiteners.ndim == 2:
+        return 1 / whiteners, np.ones(len(whiteners)), np.full(len(whiteners), FLOAT64.error(4))
+    covariances = mixture.covariances
+    if len(covariances) > 1:
+        order = np.argsort(mixture.labels, kind="stable")
+        covariances = covariances[order[mixture.weights[order] > 0]]
+    covariances = np.tril(covariances) + np.tril(covariances, -1).swapaxes(1, 2)
+    width = covariances.shape[1]
+    deviations = np.sqrt(np.diagonal(covariances, axis1=1, axis2=2))
+    roots = covariances @ whiteners.swapaxes(1, 2)
+
+    # Two bounds on the norm of |W| |x − μ|: by each column's deviation, and by the norm of |W| |W⁻¹|.
+    by_columns = np.linalg.norm(_apply(np.abs(whiteners), deviations), axis=1)
+    products = np.abs(whiteners) @ np.abs(roots)
+    by_matrix = np.sqrt(products.sum(axis=1).max(axis=1) * products.sum(axis=2).max(axis=1))
+
+    # W Σ Wᵀ should be the identity. Its residual is measured, with the error of that measurement.
+    residuals = np.linalg.norm(whiteners @ roots - np.eye(width), axis=(1, 2))
+    residuals += FLOAT64.error(2 * width) * by_columns**2
+    misfits = np.where(residuals < 0.5, 2 * residuals, np.inf)
+    return deviations, np.minimum(by_columns, by_matrix) * (1 + misfits), misfits
