@@ -1,0 +1,126 @@
+"""`--scheduler`: the command reads the table and deals it out, so workers need no access to the file."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import CancelledError
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from gmmnet.errors import RefusalError, import_extra
+from gmmnet.fitting import Settings
+
+if TYPE_CHECKING:
+    from gmmnet.fitting import Fit
+    from gmmnet.fitting.spill import Read
+    from gmmnet.fitting.survey import ClassValues, Columns
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_CONNECT_SECONDS = 10
+_WORKER_SECONDS = 60  # a cluster that has only just been asked for may need a while to start one
+_BATCHES_A_THREAD = 2  # one to work on, and one on its way
+_RESENDS = 3  # in one pass; workers that keep dying will not be cured by more
+
+
+def fit(
+    address: str,
+    read: "Read",
+    settings: Settings,
+    *,
+    columns: "Columns" = None,
+    metadata: Mapping[str, Any] | None = None,
+    class_values: "ClassValues | None" = None,
+) -> "Fit":
+    """The fit that `fit_stream` gives, with the rows held and summed by the cluster's workers."""
+    from gmmnet.fitting.partitions import fit_partitions
+
+    with _connected(address) as client:
+        table = _DealtTable(client, read)
+        return fit_partitions(
+            table.compute, settings, columns=columns, metadata=metadata, class_values=class_values
+        )
+
+
+def ordered_map(
+    address: str, function: Callable[[Item], Result], batches: Iterable[Item]
+) -> Iterator[Result]:
+    """`map(function, batches)` on the workers, with only a few batches under way at any time."""
+    with _connected(address) as client:
+        # Both arguments are tasks, which the scheduler can give to another worker if one is lost.
+        shared = client.submit(_Parcel(function).open, pure=False)
+        window = _BATCHES_A_THREAD * max(sum(client.nthreads().values()), 1)
+        pending: deque[Any] = deque()
+        for batch in batches:
+            pending.append(client.submit(_Parcel(batch).hand_to, shared, pure=False))
+            if len(pending) >= window:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+
+
+class _Parcel:
+    """Keeps Dask from looking inside a value, which it would take apart as if it were a task."""
+
+    def __init__(self, content: Any) -> None:
+        self._content = content
+
+    def open(self) -> Any:
+        return self._content
+
+    def hand_to(self, function: Callable[[Any], Any]) -> Any:
+        return function(self._content)
+
+
+class _DealtTable:
+    """Chunks that the workers hold. Dask cannot recompute those of a lost worker, so they are sent again."""
+
+    def __init__(self, client: Any, read: "Read") -> None:
+        self._client, self._read = client, read
+        self._futures = [self._send(chunk) for chunk in read()]
+
+    def compute(self, build: Callable[[Sequence[Any]], Any]) -> Any:
+        for _ in range(_RESENDS + 1):
+            try:
+                return self._client.compute(build(self._futures)).result()
+            except CancelledError:
+                self._resend_lost()
+        raise RefusalError(
+            "The cluster keeps losing its workers. See their logs; they may be short of memory."
+        )
+
+    def _resend_lost(self) -> None:
+        _await_worker(self._client)
+        holders = self._client.who_has(self._futures)
+        for index, chunk in enumerate(self._read()):
+            if not holders.get(self._futures[index].key):
+                self._futures[index] = self._send(chunk)
+
+    def _send(self, chunk: Any) -> Any:
+        return self._client.scatter([chunk], hash=False)[0]
+
+
+@contextmanager
+def _connected(address: str) -> Iterator[Any]:
+    distributed = import_extra("distributed", "dask")
+    try:
+        client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise RefusalError(
+            f"Cannot reach a Dask scheduler at {address}: {error}. Check its address."
+        ) from error
+    with client:
+        _await_worker(client)
+        try:
+            yield client
+        except distributed.KilledWorker as error:
+            raise RefusalError(f"Workers of {address} keep dying. They may be short of memory.") from error
+
+
+def _await_worker(client: Any) -> None:
+    try:
+        client.wait_for_workers(1, timeout=_WORKER_SECONDS)
+    except TimeoutError as error:
+        raise RefusalError(
+            "The Dask scheduler has no workers. Start one with `dask worker ADDRESS`."
+        ) from error

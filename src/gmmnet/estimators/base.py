@@ -1,0 +1,218 @@
+"""What the classifier and the density share: their settings, fitting, and the way X reaches the mixture."""
+
+import warnings
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from gmmnet.errors import RefusalError
+from gmmnet.estimators import inputs, lazy
+from gmmnet.fitting.chunks import Chunk
+from gmmnet.fitting.partial import Digest
+from gmmnet.fitting.partitions import fit_partitions
+from gmmnet.fitting.recipe import Fit
+from gmmnet.fitting.settings import Settings
+from gmmnet.fitting.streaming import fit_array
+from gmmnet.fitting.survey import Columns
+from gmmnet.mixture import Mixture
+from gmmnet.rows import as_rows
+
+# A method of Mixture, or a function like one: (mixture, rows, n_jobs) to a result for each row.
+Scoring = Callable[[Mixture, Any, int | None], Any]
+# (mixture, n_jobs, chunk) to values and their weights.
+Grading = Callable[[Mixture, int | None, Chunk], tuple[np.ndarray, np.ndarray]]
+
+
+@dataclass(frozen=True, eq=False)
+class _Pending:
+    """What `partial_fit` has taken in. The model is fitted on first use, so a call costs only a pass."""
+
+    digest: Digest
+    settings: Settings
+    columns: Columns
+    metadata: dict[str, Any]
+
+    @property
+    def width(self) -> int:
+        return len(self.digest.survey.lowest)
+
+    @cached_property
+    def fit(self) -> Fit:
+        return self.digest.fit(self.settings, self.columns, self.metadata)
+
+
+class MixtureEstimator(BaseEstimator):
+    _learnt: Fit | _Pending
+
+    def __init__(
+        self,
+        n_components: str | int | Mapping[Any, int] = Settings.n_components,
+        *,
+        covariance_type: str = Settings.covariance_type,
+        max_components: int | None = Settings.max_components,
+        shrinkage: str | float = Settings.shrinkage,
+        tune: bool = Settings.tune,
+        priors: Mapping[Any, float] | ArrayLike | None = Settings.priors,
+        contamination: float | None = Settings.contamination,
+        max_iter: int = Settings.max_iter,
+        tol: float = Settings.tol,
+        random_state: Any = Settings.random_state,
+        n_jobs: int | None = Settings.n_jobs,
+    ) -> None:
+        self.n_components = n_components
+        self.covariance_type = covariance_type
+        self.max_components = max_components
+        self.shrinkage = shrinkage
+        self.tune = tune
+        self.priors = priors
+        self.contamination = contamination
+        self.max_iter = max_iter
+        self.tol = tol
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    @property
+    def mixture_(self) -> Mixture:
+        return self._fitted().mixture
+
+    @property
+    def n_iter_(self) -> int:
+        return self._fitted().n_iter
+
+    @property
+    def converged_(self) -> bool:
+        return self._fitted().converged
+
+    def score_samples(self, X: Any) -> Any:
+        """(rows,): the log-density under the whole mixture."""
+        return self._score(Mixture.score_samples, X)
+
+    def outlier(self, X: Any) -> Any:
+        """(rows,): whether the row is less likely than all but `contamination` of ordinary rows."""
+        return self._score(Mixture.outlier, X)
+
+    def sample(self, n_samples: int = 1, random_state: Any = None) -> tuple[np.ndarray, np.ndarray]:
+        """Draw rows and their labels. The seed is the estimator's own unless one is given."""
+        return self.mixture_.sample(n_samples, self.random_state if random_state is None else random_state)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_learnt")
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> Self:
+        settings, columns, metadata = self._settings(), inputs.column_names(X), _metadata(y)
+        if lazy.is_dask(X):
+            table = lazy.held(lazy.as_chunks(lazy.as_row_blocks(X), y, sample_weight, groups))
+            fit = fit_partitions(table, settings, columns=columns, metadata=metadata)
+        else:
+            chunk = inputs.as_chunk(inputs.as_matrix(X), y, sample_weight, groups)
+            fit = fit_array(chunk, settings, columns=columns, metadata=metadata)
+        if not fit.converged:
+            message = f"EM did not converge in {fit.n_iter} iterations. Raise max_iter or tol."
+            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+        self._adopt(fit, fit.mixture.means.shape[1], columns)
+        return self
+
+    def _take_in(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> _Pending:
+        """What is known once these rows are added. Nothing changes here, so a refused chunk loses nothing."""
+        if lazy.is_dask(X):
+            raise RefusalError("partial_fit takes rows in memory. Pass a Dask collection to fit.")
+        settings, learnt = self._settings(), getattr(self, "_learnt", None)
+        if learnt is None:
+            rows, columns = inputs.as_matrix(X), inputs.column_names(X)
+            digest = Digest.start(rows.shape[1], y is None, settings)
+        else:
+            rows, columns = self._rows(X), self._columns()
+            digest = (
+                learnt.digest if isinstance(learnt, _Pending) else Digest.resume(learnt, y is None, settings)
+            )
+            if settings.covariance_type != _covariance_type(learnt):
+                raise RefusalError("covariance_type cannot change between calls. Start again with a clone.")
+        digest = digest.extended(inputs.as_chunk(rows, y, sample_weight, groups), columns)
+        return _Pending(digest, settings, columns, _metadata(y))
+
+    def _adopt(self, learnt: Fit | _Pending, width: int, columns: Columns) -> None:
+        self._learnt, self.n_features_in_ = learnt, width
+        vars(self).pop("feature_names_in_", None)
+        if columns is not None:
+            self.feature_names_in_ = np.array(columns, object)
+
+    def _fitted(self) -> Fit:
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self)
+        return self._learnt.fit if isinstance(self._learnt, _Pending) else self._learnt
+
+    def _settings(self) -> Settings:
+        return Settings(**self.get_params(deep=False))
+
+    def _columns(self) -> Columns:
+        return tuple(self.feature_names_in_) if hasattr(self, "feature_names_in_") else None
+
+    def _score(self, scoring: Scoring, X: Any) -> Any:
+        """An array for an array or a frame, a tensor for a tensor, and a lazy array for a Dask collection."""
+        mixture, rows = self.mixture_, self._rows(X)
+        if lazy.is_dask(rows):
+            return lazy.map_rows(partial(_score_block, scoring, mixture, self.n_jobs), rows)
+        return scoring(mixture, rows, self.n_jobs)
+
+    def _mean(self, grading: Grading, X: Any, y: Any, sample_weight: Any) -> float:
+        sums, rows = partial(_weighted_sums, grading, self.mixture_, self.n_jobs), self._rows(X)
+        if lazy.is_dask(rows):
+            total, weight = lazy.sum_chunks(sums, lazy.as_chunks(rows, y, sample_weight, None))
+        else:
+            total, weight = sums(inputs.as_chunk(rows, y, sample_weight, None))
+        if weight == 0:
+            raise RefusalError("There is nothing to score: every row is unlabelled or has a weight of zero.")
+        return float(total / weight)
+
+    def _rows(self, X: Any) -> Any:
+        """X in the order of the training columns. A frame's are matched by name."""
+        width, columns = self.n_features_in_, self._columns()
+        if type(X) is np.ndarray and X.shape[1:] == (width,) and X.dtype.kind == "f" and columns is None:
+            return X  # for one row, the general checks would cost more than the scoring
+        name, names = type(self).__name__, inputs.column_names(X)
+        if columns and not names:
+            message = f"X does not have valid feature names, but {name} was fitted with feature names"
+            warnings.warn(message, stacklevel=4)
+        elif names and not columns:
+            warnings.warn(f"X has feature names, but {name} was fitted without feature names", stacklevel=4)
+        if lazy.is_dask(X):
+            rows = lazy.as_row_blocks(X, width, columns)
+        else:
+            rows = as_rows(X, width, columns) if names and columns else inputs.as_matrix(X)
+        if rows.shape[1] != width:
+            raise RefusalError(
+                f"X has {rows.shape[1]} features, but {name} is expecting {width} features as input."
+            )
+        return rows
+
+
+def _score_block(scoring: Scoring, mixture: Mixture, n_jobs: int | None, rows: np.ndarray) -> np.ndarray:
+    return scoring(mixture, rows, n_jobs)
+
+
+def _weighted_sums(grading: Grading, mixture: Mixture, n_jobs: int | None, chunk: Chunk) -> np.ndarray:
+    values, weights = grading(mixture, n_jobs, chunk)
+    return np.array([np.where(weights > 0, values, 0) @ weights, weights.sum()])
+
+
+def _metadata(y: Any) -> dict[str, Any]:
+    """A named column of labels names the target, so that the `gmmnet` command can find it in a table."""
+    name = getattr(y, "name", None) if not hasattr(y, "map_blocks") else None
+    return {"target": name} if name and isinstance(name, str) else {}
+
+
+def _covariance_type(learnt: Fit | _Pending) -> str:
+    return (learnt.settings if isinstance(learnt, _Pending) else learnt.mixture).covariance_type

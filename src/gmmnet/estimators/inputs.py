@@ -1,0 +1,137 @@
+"""Turns the arguments of `fit` into a chunk, with the checks and messages that scikit-learn users know."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import narwhals
+import numpy as np
+import pyarrow
+from sklearn.utils import check_array, column_or_1d
+
+from gmmnet.errors import RefusalError
+from gmmnet.fitting.chunks import Chunk, Coded
+from gmmnet.fitting.survey import Columns
+from gmmnet.kernels.tensors import as_tensor_rows, is_tensor
+from gmmnet.rows import as_rows
+
+
+def as_chunk(rows: Any, y: Any, sample_weight: Any, groups: Any) -> Chunk:
+    """`rows` is already checked. Each of the others is None or has one value for each row."""
+    count = len(rows)
+    return Chunk(
+        rows,
+        None if y is None else as_labels(y, count),
+        None if sample_weight is None else as_weights(sample_weight, count),
+        None if groups is None else _coded(groups, count, "groups"),
+    )
+
+
+def as_frame(X: Any) -> Any:
+    """X as a narwhals frame, or None if it is not a data frame."""
+    frame = None if isinstance(X, np.ndarray) else narwhals.from_native(X, pass_through=True)
+    return frame if isinstance(frame, narwhals.DataFrame | narwhals.LazyFrame) else None
+
+
+def column_names(X: Any) -> Columns:
+    """A frame's names. pandas numbers the columns of a frame made from an array; those are not names."""
+    with as_refusals():
+        frame = as_frame(X)
+    names = [] if frame is None else frame.collect_schema().names()
+    is_text = {isinstance(name, str) for name in names}
+    if len(is_text) > 1:
+        raise RefusalError("Column names must be all text, or none. Use X.columns = X.columns.astype(str).")
+    return tuple(names) if True in is_text else None
+
+
+def as_matrix(X: Any) -> Any:
+    """(r, n) real numbers, as an array or a tensor. An array of any numeric type is not copied."""
+    if is_tensor(X):
+        return as_tensor_rows(X, max(X.shape[-1], 1) if X.ndim else 1)
+    with as_refusals():
+        if (frame := as_frame(X)) is not None and (width := len(frame.collect_schema())):
+            return as_rows(X, width, None)
+        if np.ma.isMaskedArray(X):
+            X = np.where(X.mask, np.nan, X.data)
+        # A list that holds None is read as objects, which only a float type turns into NaN.
+        dtype = np.float64 if isinstance(X, list | tuple) else "numeric"
+        rows = check_array(X, dtype=dtype, ensure_all_finite=False, ensure_min_samples=0, input_name="X")
+    return rows if rows.dtype.kind in "biuf" else as_rows(rows, rows.shape[1], None)
+
+
+def as_labels(y: Any, count: int) -> Coded:
+    """None and NaN are blanks."""
+    labels = _coded(y, count, "y")
+    for label in labels.distinct:
+        if not isinstance(label, str | int) and not (isinstance(label, float) and label.is_integer()):
+            kind = "continuous" if isinstance(label, float) else type(label).__name__
+            raise RefusalError(
+                f"Unknown label type: {kind}. A class is text or a whole number, not {label!r}."
+            )
+    return labels
+
+
+def as_weights(sample_weight: Any, count: int) -> np.ndarray:
+    with as_refusals():
+        weights = np.asarray(_off_device(sample_weight), np.float64)
+    if weights.ndim == 0:
+        weights = np.full(count, weights)
+    if weights.shape != (count,):
+        raise RefusalError(
+            f"sample_weight must have shape ({count},), a weight for each row, not {weights.shape}."
+        )
+    bad = ~(np.isfinite(weights) & (weights >= 0))
+    if bad.any():
+        raise RefusalError(
+            f"sample_weight must be finite and not negative, but is {weights[bad][0]} at row {bad.argmax()}."
+        )
+    return weights
+
+
+@contextmanager
+def as_refusals() -> Iterator[None]:
+    """Another library's complaint about an argument is a refusal like any other."""
+    try:
+        yield
+    except RefusalError:
+        raise
+    except ValueError as error:
+        raise RefusalError(str(error)) from error
+
+
+def _coded(values: Any, count: int, name: str) -> Coded:
+    try:
+        column = _arrow_column(_off_device(values))
+        if pyarrow.types.is_dictionary(column.type):
+            column = column.dictionary_decode()
+        encoded = column.dictionary_encode()
+    except (pyarrow.ArrowException, OverflowError) as error:
+        raise RefusalError(
+            f"Unknown label type: {name} must be all text or all numbers ({error})."
+        ) from error
+    if len(column) != count:
+        raise RefusalError(f"X and {name} have inconsistent numbers of samples: {count} and {len(column)}.")
+    distinct = encoded.dictionary.to_pylist()
+    codes = encoded.indices.fill_null(-1).to_numpy()
+    for code in [code for code, value in enumerate(distinct) if value != value]:  # NaN, where it is not null
+        codes, distinct[code] = np.where(codes == code, -1, codes), 0
+    return Coded(distinct, codes)
+
+
+def _arrow_column(values: Any) -> pyarrow.Array:
+    """Arrow finds the blanks and the distinct values of any kind of column without a loop in Python."""
+    series = narwhals.from_native(values, series_only=True, pass_through=True)
+    if isinstance(series, narwhals.Series):
+        column = series.to_arrow()
+        return column.combine_chunks() if isinstance(column, pyarrow.ChunkedArray) else column
+    # Left to itself, NumPy would turn the NaN in a list of words into the word "nan".
+    cells = np.asarray(values, object if isinstance(values, list | tuple) else None)
+    with as_refusals():
+        if cells.ndim != 1:
+            cells = cells.ravel()[column_or_1d(np.arange(cells.size).reshape(cells.shape), warn=True)]
+    blanks = values.mask.ravel() if np.ma.isMaskedArray(values) and values.mask.any() else None
+    return pyarrow.array(cells, mask=blanks, from_pandas=True)
+
+
+def _off_device(values: Any) -> Any:
+    return values.detach().cpu().numpy() if is_tensor(values) else values

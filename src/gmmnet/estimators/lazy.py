@@ -1,0 +1,134 @@
+"""Dask arrays and frames: cut into chunks for fitting, and scored block by block without being computed."""
+
+import math
+import sys
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from gmmnet.errors import RefusalError
+from gmmnet.estimators.inputs import as_chunk, as_matrix
+from gmmnet.fitting.chunks import Chunk
+from gmmnet.fitting.partitions import Compute
+from gmmnet.fitting.survey import Columns
+from gmmnet.rows import as_rows
+
+
+def is_dask(X: object) -> bool:
+    dask = sys.modules.get("dask")  # whoever holds a collection has imported it
+    return dask is not None and not isinstance(X, np.ndarray) and dask.is_dask_collection(X)
+
+
+def as_row_blocks(X: Any, width: int | None = None, columns: Columns = None) -> Any:
+    """A Dask array whose blocks are whole rows. A frame's columns are matched to the model's, if given."""
+    if not hasattr(X, "ndim") or X.ndim != 2:
+        raise RefusalError("X must be a Dask array or frame of shape (rows, columns).")
+    if not _has_partitions(X):
+        as_matrix(np.empty((0, X.shape[1]), X.dtype))
+        return X.rechunk({1: -1}) if X.numblocks[1] > 1 else X
+    convert = partial(as_rows, width=width or len(X.columns), columns=columns)
+    meta = convert(X._meta)  # refuses missing columns and text at once, before anything is computed
+    if columns is not None and set(columns) <= set(X.columns):
+        X = X[list(columns)]  # lets Dask leave the other columns unread
+    return _unknown_rows(X, convert, meta)
+
+
+def as_chunks(rows: Any, y: Any, sample_weight: Any, groups: Any) -> list[Any]:
+    """A delayed chunk for each block of rows."""
+    import dask
+
+    extras = (y, sample_weight, groups)
+    if _is_unsized(rows) and not all(_is_cut_alike(values, rows) for values in extras):
+        rows = rows.copy().compute_chunk_sizes()
+    blocks = [_blocks(rows), *(_aligned_blocks(values, rows) for values in extras)]
+    return [dask.delayed(as_chunk)(*parts) for parts in zip(*blocks, strict=True)]
+
+
+def held(chunks: list[Any]) -> Compute:
+    """The chunks, ready for many passes. On a cluster they stay with the workers in between."""
+    import dask
+
+    if _has_client():  # workers spill to disk and recompute what they lose; local threads would do neither
+        chunks = list(dask.persist(*chunks))
+    return lambda build: build(chunks).compute()
+
+
+def sum_chunks(function: Callable[[Chunk], np.ndarray], chunks: list[Any]) -> np.ndarray:
+    import dask
+
+    shared = dask.delayed(function, traverse=False)
+    return np.sum(dask.compute(*(dask.delayed(_apply)(chunk, shared) for chunk in chunks)), axis=0)
+
+
+def map_rows(function: Callable[[np.ndarray], np.ndarray], rows: Any) -> Any:
+    """A lazy array of `function`, which gives one result or one row of results for each row."""
+    import dask
+
+    meta = function(np.empty((0, rows.shape[1]), rows.dtype))
+    layout = {"drop_axis": 1} if meta.ndim == 1 else {"chunks": (rows.chunks[0], meta.shape[1:])}
+    # As a task of its own, the model travels once to each worker, not once with each block.
+    return rows.map_blocks(
+        _apply, dask.delayed(function, traverse=False), meta=meta, dtype=meta.dtype, **layout
+    )
+
+
+def _apply(block: Any, function: Callable[[Any], np.ndarray]) -> np.ndarray:
+    return function(block)
+
+
+def _unknown_rows(frame: Any, convert: Callable[[Any], np.ndarray], meta: np.ndarray) -> Any:
+    import dask.array
+
+    shape = (math.nan, meta.shape[1])
+    parts = [
+        dask.array.from_delayed(dask.delayed(convert)(part), shape, meta=meta) for part in frame.to_delayed()
+    ]
+    return dask.array.concatenate(parts)
+
+
+def _aligned_blocks(values: Any, rows: Any) -> Sequence[Any]:
+    """One part of `values` for each block of `rows`."""
+    import dask.array
+
+    if values is None or np.isscalar(values):
+        return [values] * rows.numblocks[0]
+    if _is_unsized(rows):
+        return _blocks(values)
+    if not is_dask(values):
+        values = dask.array.from_array(np.asarray(values, object if isinstance(values, list) else None), -1)
+    elif _has_partitions(values):
+        values = values.to_dask_array(lengths=True)
+    elif _is_unsized(values):
+        values = values.copy().compute_chunk_sizes()
+    if len(values) != len(rows):
+        raise RefusalError(f"X has {len(rows)} rows, but an argument that goes with it has {len(values)}.")
+    return _blocks(values.rechunk((rows.chunks[0], *values.shape[1:])))
+
+
+def _blocks(collection: Any) -> Sequence[Any]:
+    return list(
+        np.ravel(collection.to_delayed()) if not _has_partitions(collection) else collection.to_delayed()
+    )
+
+
+def _is_cut_alike(values: Any, rows: Any) -> bool:
+    """Parts of one frame are, and then no pass is needed to count their rows. A false guess is refused."""
+    if values is None or np.isscalar(values):
+        return True
+    return is_dask(values) and _is_unsized(values) and values.npartitions == rows.npartitions
+
+
+def _is_unsized(collection: Any) -> bool:
+    return _has_partitions(collection) or math.isnan(collection.shape[0])
+
+
+def _has_partitions(collection: Any) -> bool:
+    return hasattr(collection, "map_partitions")
+
+
+def _has_client() -> bool:
+    import dask
+
+    return dask.config.get("scheduler", None) in ("dask.distributed", "distributed")

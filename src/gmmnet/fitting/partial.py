@@ -1,0 +1,142 @@
+"""Fitting a stream that passes only once.
+
+Online EM lets the first chunks fix the components for good, which ruins a sorted stream. So nothing that
+is remembered here depends on a model: only the bounded sample, and each class's running mean and scatter.
+The model is fitted afresh from those, and depends neither on the rows' order nor on the chunks' sizes,
+beyond the luck of the sample.
+"""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from gmmnet import limits
+from gmmnet.fitting.census import Census
+from gmmnet.fitting.chunks import Chunk, Coded, on_host
+from gmmnet.fitting.data import UNLABELLED, Batch
+from gmmnet.fitting.em import InMemory
+from gmmnet.fitting.families import FAMILIES, Family
+from gmmnet.fitting.recipe import Fit
+from gmmnet.fitting.reservoir import capacity
+from gmmnet.fitting.settings import Settings
+from gmmnet.fitting.statistics import Statistics
+from gmmnet.fitting.survey import Columns, Survey
+from gmmnet.kernels.tensors import is_tensor
+
+
+@dataclass(frozen=True, eq=False)
+class Digest:
+    """All that is remembered of the chunks so far. Its size does not grow with them."""
+
+    family: Family  # "diag" or "full": the shape of the scatters
+    seed: int
+    survey: Survey
+    position: int  # the rows that have passed, those of weight 0 included
+    totals: Mapping[Any, Statistics]  # by label, in the user's units; NaN once a cell has been missing
+
+    @staticmethod
+    def start(width: int, is_density: bool, settings: Settings) -> "Digest":
+        family = FAMILIES["diag" if FAMILIES[settings.covariance_type].diagonal else "full"]
+        return Digest(family, settings.seed(), Survey.blank(width, is_density), 0, {})
+
+    @staticmethod
+    def resume(fit: Fit, is_density: bool, settings: Settings) -> "Digest":
+        """Go on from a finished fit. That keeps no rows, so draws from its likelihood model stand in."""
+        digest = Digest.start(fit.mixture.means.shape[1], is_density, settings)
+        stand_ins = _stand_ins(fit, np.random.default_rng(digest.seed))
+        digest = digest.extended(replace(stand_ins, labels=None) if is_density else stand_ins, None)
+        return replace(digest, survey=replace(digest.survey, census=_census(fit)))
+
+    def extended(self, chunk: Chunk, columns: Columns) -> "Digest":
+        survey = self.survey.extended(chunk, self.position, self.seed, columns)
+        scatter_bytes = 8 * math.prod(self.family.shape(len(survey.labels), chunk.rows.shape[1]))
+        limits.check_limit(scatter_bytes, limits.MAX_MODEL_BYTES, "bytes of running statistics", "Use fit.")
+        totals = dict(self.totals)
+        for batch in chunk.batches({label: index for index, label in enumerate(survey.labels)}):
+            for index in np.unique(batch.classes[batch.classes != UNLABELLED]):
+                own, label = np.flatnonzero(batch.classes == index), survey.labels[index]
+                added = _statistics(batch.rows[own], batch.weights[own], self.family)
+                totals[label] = totals[label] + added if label in totals else added
+        return replace(self, survey=survey, position=self.position + len(chunk), totals=totals)
+
+    def fit(self, settings: Settings, columns: Columns, metadata: Mapping[str, Any] | None) -> Fit:
+        """The fit of all the rows while they are all in the sample. After that, a class with one component
+        still has its exact mean and covariance, and a class with more is estimated from the sample."""
+        classes, class_of_label = self.survey.classes()
+        sample = self.survey.sample(class_of_label)
+        fit_with = partial(self.survey.fit, columns=columns, metadata=metadata)
+        counts = settings.component_counts(classes)
+        if counts is None:
+            fit = fit_with(lambda _: InMemory(sample), settings)
+            counts = np.unique(fit.mixture.labels, return_counts=True)[1]
+            if self.survey.reservoir.is_whole or counts.min() > 1:
+                return fit
+        exact = {
+            index: self.totals[label]
+            for label, index in class_of_label.items()
+            if counts[index] == 1 and np.isfinite(self.totals[label].scatter).all()
+        }
+        rng = np.random.default_rng(self.seed)
+        return fit_with(lambda _: InMemory(_with_exact_classes(sample, exact, rng)), settings)
+
+
+def _statistics(rows: Any, weights: np.ndarray, family: Family) -> Statistics:
+    """The rows as one component. A tensor is summed on its device."""
+    mass = weights.sum(keepdims=True)
+    rows = rows.double() if is_tensor(rows) else on_host(rows)
+    shares = rows.new_tensor(weights / mass) if is_tensor(rows) else weights / mass
+    mean = shares @ rows
+    offsets = rows - mean
+    covariance = shares @ offsets**2 if family.diagonal else (offsets.T * shares) @ offsets
+    return Statistics(family, mass, on_host(mean)[None], mass * on_host(covariance)[None], np.arange(2))
+
+
+def _with_exact_classes(sample: Batch, exact: Mapping[int, Statistics], rng: np.random.Generator) -> Batch:
+    """The sample, with the rows of some classes replaced by a few that have their exact statistics."""
+    others = ~np.isin(sample.classes, list(exact))
+    parts = [(sample.rows[others], sample.classes[others], sample.weights[others])]
+    for index, total in exact.items():
+        rows = total.means[0] + _offsets_with(total.scatter[0] / total.mass[0], 0, rng)
+        parts.append((rows, np.full(len(rows), index), np.full(len(rows), total.mass[0] / len(rows))))
+    return Batch(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _stand_ins(fit: Fit, rng: np.random.Generator) -> Chunk:
+    """Weighted rows that have exactly the statistics of each component, about as many as it explained."""
+    scaling, statistics = fit.state.scaling, fit.state.statistics
+    width, varying = len(scaling.varying), scaling.varying
+    covariances = statistics.scatter / statistics.family.pooled(statistics.mass)
+    room = min(_census(fit).rows, capacity(width))
+    parts = []
+    for component, share in enumerate(statistics.mass / statistics.mass.sum()):
+        offsets = _offsets_with(covariances[component % len(covariances)], int(share * room), rng)
+        standard = np.zeros((len(offsets), width))
+        standard[:, varying] = statistics.means[component] + offsets
+        parts.append(scaling.centres + standard * scaling.scales)
+    sizes = [len(part) for part in parts]
+    owners = np.repeat(np.arange(len(fit.mixture.classes)), np.diff(statistics.class_bounds))
+    labels = Coded(fit.mixture.classes.tolist(), np.repeat(owners, sizes))
+    return Chunk(np.concatenate(parts), labels, np.repeat(statistics.mass / sizes, sizes))
+
+
+def _offsets_with(covariance: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """At least `count` near-Gaussian rows whose mean is exactly 0 and whose covariance is exactly this."""
+    width, is_diagonal = len(covariance), covariance.ndim == 1
+    draws = rng.standard_normal((max(count, 2 if is_diagonal else width + 1), width))
+    draws -= draws.mean(axis=0)
+    deviations = np.sqrt(np.maximum(covariance if is_diagonal else np.diagonal(covariance), 0))
+    if is_diagonal:
+        return draws / draws.std(axis=0) * deviations
+    units = np.where(deviations > 0, deviations, 1)  # factor correlations, whatever the columns' units
+    variances, axes = np.linalg.eigh(covariance / np.outer(units, units))
+    white = np.linalg.qr(draws).Q * math.sqrt(len(draws))
+    return (white * np.sqrt(np.maximum(variances, 0))) @ axes.T * deviations
+
+
+def _census(fit: Fit) -> Census:
+    record = fit.mixture.metadata["fit"]
+    return Census(record["rows"], record["unlabelled_rows"], record.get("missing_cells", 0))

@@ -1,0 +1,153 @@
+"""The one pass before a fit. It finds the classes and the constant columns, and draws the sample."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from gmmnet import fields, limits
+from gmmnet.errors import RefusalError
+from gmmnet.fitting.census import Census
+from gmmnet.fitting.chunks import Chunk, class_lookup, on_host
+from gmmnet.fitting.data import UNLABELLED, Batch, Source
+from gmmnet.fitting.recipe import Fit, fit_mixture
+from gmmnet.fitting.reservoir import Reservoir, draw_keys
+from gmmnet.fitting.settings import Settings
+from gmmnet.kernels.tensors import is_tensor
+from gmmnet.rows import refuse_infinity
+
+Columns = tuple[str, ...] | None
+ClassValues = Callable[[list[Any]], Sequence[Any]]  # from all the distinct labels to the class of each
+MakeSource = Callable[[Mapping[Any, int]], Source]  # given the class index of each label
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    """What is known of some consecutive rows, in bounded memory. Rows of weight 0 count for nothing."""
+
+    labels: tuple[Any, ...]  # label i is the reservoir's stratum i + 1; stratum 0 is the unlabelled rows
+    is_density: bool
+    census: Census
+    lowest: np.ndarray  # (n,) infinity in a column that has no value yet
+    highest: np.ndarray  # (n,)
+    reservoir: Reservoir
+
+    @staticmethod
+    def blank(width: int, is_density: bool) -> "Survey":
+        limits.check_limit(width, limits.MAX_COLUMNS, "columns")
+        endless = np.full(width, np.inf)
+        reservoir = replace(Reservoir.empty(width), dropped=np.zeros(1))
+        return Survey((), is_density, Census(0, 0, 0), endless, -endless, reservoir)
+
+    @staticmethod
+    def of(chunk: Chunk, first_row: int, seed: int, columns: Columns) -> "Survey":
+        """Survey a chunk that starts at `first_row` of its table."""
+        return Survey.blank(chunk.rows.shape[1], chunk.labels is None).extended(
+            chunk, first_row, seed, columns
+        )
+
+    def extended(self, chunk: Chunk, first_row: int, seed: int, columns: Columns) -> "Survey":
+        pieces = (_survey_piece(piece, first_row + start, seed, columns) for start, piece in chunk.pieces())
+        return sum(pieces, start=self)
+
+    def __add__(self, later: "Survey") -> "Survey":
+        labels = tuple(dict.fromkeys(self.labels + later.labels))
+        limits.check_limit(len(labels), limits.MAX_CLASSES, "classes", "Is the target a column of classes?")
+        stratum_of = {label: stratum for stratum, label in enumerate(labels, start=1)}
+        renumbered = np.array([0, *(stratum_of[label] for label in later.labels)])
+        dropped = np.bincount(renumbered, later.reservoir.dropped, len(labels) + 1)
+        arrivals = replace(later.reservoir, strata=renumbered[later.reservoir.strata], dropped=dropped)
+        return Survey(
+            labels,
+            self.is_density,
+            self.census + later.census,
+            np.minimum(self.lowest, later.lowest),
+            np.maximum(self.highest, later.highest),
+            self.reservoir.merged(arrivals),
+        )
+
+    def classes(self, class_values: ClassValues | None = None) -> tuple[np.ndarray, dict[Any, int]]:
+        """The sorted classes, and the index among them of each label."""
+        if self.census.rows == 0:
+            raise RefusalError(
+                "There is nothing to fit: the table has no rows, or all their weights are zero."
+            )
+        if not self.labels:
+            raise RefusalError("No row has a label. Label some, or fit a density without a target.")
+        values = class_values(list(self.labels)) if class_values and not self.is_density else self.labels
+        classes, indices = np.unique(fields.label_array(values), return_inverse=True)
+        return classes, dict(zip(self.labels, indices.tolist(), strict=True))
+
+    def sample(self, class_of_label: Mapping[Any, int]) -> Batch:
+        reservoir = self.reservoir
+        classes = class_lookup(self.labels, class_of_label)[reservoir.strata - 1]
+        return Batch(reservoir.rows, classes, reservoir.inflated_weights(), reservoir.group_numbers())
+
+    def fit(
+        self,
+        make_source: MakeSource,
+        settings: Settings,
+        columns: Columns,
+        metadata: Mapping[str, Any] | None,
+        class_values: ClassValues | None = None,
+    ) -> Fit:
+        """Choose a model on the sample and, unless that is the whole table, finish it on the source."""
+        classes, class_of_label = self.classes(class_values)
+        return fit_mixture(
+            self.sample(class_of_label),
+            None if self.is_density else classes,
+            settings,
+            columns=columns,
+            metadata=metadata,
+            whole=None if self.reservoir.is_whole else make_source(class_of_label),
+            constant=self.lowest >= self.highest,
+            census=self.census,
+        )
+
+
+def _survey_piece(piece: Chunk, first_row: int, seed: int, columns: Columns) -> Survey:
+    """A survey that still holds every row of the piece, where it lies. Adding it to another trims it."""
+    piece = replace(piece, rows=piece.float_rows(), weights=piece.filled_weights())
+    lowest, highest = _column_ranges(piece.rows)
+    if -np.inf in lowest or np.inf in highest:
+        refuse_infinity(on_host(piece.rows), columns, first_row)
+    keys = draw_keys(seed, first_row, piece.filled_weights())
+    counted = np.flatnonzero(piece.filled_weights())
+    if len(counted) == 0:
+        return Survey.blank(len(lowest), piece.labels is None)
+    if len(counted) < len(piece):
+        piece, keys = piece.take(counted), keys[counted]
+        lowest, highest = _column_ranges(piece.rows)
+
+    labels, strata = _strata(piece)
+    weights = piece.filled_weights()
+    census = Census.of(Batch(piece.rows, strata + UNLABELLED, weights))
+    reservoir = Reservoir(piece.rows, strata, weights, keys, _group_values(piece), np.zeros(len(labels) + 1))
+    return Survey(labels, piece.labels is None, census, lowest, highest, reservoir)
+
+
+def _strata(piece: Chunk) -> tuple[tuple[Any, ...], np.ndarray]:
+    """The labels that occur in the piece, and (r,) each row's stratum."""
+    distinct, codes = piece.filled_labels()
+    occurs = np.bincount(codes.astype(np.intp) + 1, minlength=len(distinct) + 1)[1:] > 0
+    return tuple(distinct[code] for code in np.flatnonzero(occurs)), np.append(occurs.cumsum(), 0)[codes]
+
+
+def _group_values(piece: Chunk) -> np.ndarray:
+    if piece.groups is None:
+        return np.full(len(piece), None)
+    used, positions = np.unique(piece.groups.codes, return_inverse=True)
+    values = (None if code < 0 else piece.groups.distinct[code] for code in used.tolist())
+    return np.fromiter(values, object, len(used))[positions]
+
+
+def _column_ranges(rows: Any) -> tuple[np.ndarray, np.ndarray]:
+    """(n,) each column's lowest and highest value, ignoring NaN."""
+    if is_tensor(rows):
+        blank = rows.isnan()
+        ends = rows.masked_fill(blank, math.inf).amin(dim=0), rows.masked_fill(blank, -math.inf).amax(dim=0)
+    else:
+        ends = np.fmin.reduce(rows, axis=0, initial=np.inf), np.fmax.reduce(rows, axis=0, initial=-np.inf)
+    return on_host(ends[0]), on_host(ends[1])
