@@ -94,7 +94,9 @@ class DelimitedReader:
             pa.py_buffer(content),
             pyarrow.csv.ReadOptions(column_names=names, block_size=len(content) + 1, use_threads=False),
             # Empty lines are kept as rows until later, so that rows can be numbered as the user sees them.
-            pyarrow.csv.ParseOptions(delimiter=self.separator, newlines_in_values=True, ignore_empty_lines=False),
+            pyarrow.csv.ParseOptions(
+                delimiter=self.separator, newlines_in_values=True, ignore_empty_lines=False
+            ),
             options,
         )
 

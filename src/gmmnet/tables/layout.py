@@ -96,7 +96,9 @@ def _find_header(head: Sequence[Row], body: _Body, expected: set[str]) -> int | 
         gap = max((index for index in range(full[-1]) if not any(head[index])), default=-1)
         full = [index for index in full if index > gap]  # an empty row sets the table off from its title
     if full:
-        return max(full, key=lambda index: (len({head[index][c] for c in _within(head[index], body)}), -index))
+        return max(
+            full, key=lambda index: (len({head[index][c] for c in _within(head[index], body)}), -index)
+        )
     if start < len(head) and _names_are_numbers(head[start], head[start + 1 :], body):
         return start
     partial = [index for index in above if 2 * sum(map(bool, head[index])) > len(body.filled)]

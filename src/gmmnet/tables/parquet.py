@@ -38,7 +38,9 @@ class ParquetReader:
         row = 1
         with self._opened() as file:
             for batch in file.iter_batches(block_rows(len(wanted)), columns=wanted, use_threads=False):
-                columns = [[batch[self._stored_names[index]] for index in group] for group in (numbers, texts)]
+                columns = [
+                    [batch[self._stored_names[index]] for index in group] for group in (numbers, texts)
+                ]
                 yield Block(columns[0], columns[1], row + np.arange(len(batch)))
                 row += len(batch)
                 advance(len(batch))

@@ -1,7 +1,6 @@
 """A table of any format: its columns by name, and its rows in checked batches."""
 
 import difflib
-import logging
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -43,6 +42,14 @@ class TableBatch:
         distinct = {label: index for index, label in enumerate(dict.fromkeys(filter(None, spellings)))}
         indices = np.array([distinct.get(label, -1) for label in spellings])
         return list(distinct), indices[arrow.to_numpy(encoded.indices)]
+
+    def split(self, most: int) -> Iterator["TableBatch"]:
+        """Consecutive batches of at most `most` rows."""
+        for start in range(0, len(self.rows), most):
+            part = slice(start, start + most)
+            weights = None if self.weights is None else self.weights[part]
+            texts = {column: cells[part] for column, cells in self.texts.items()}
+            yield TableBatch(self.rows[part], weights, texts, self.row_numbers[part], self.table_name)
 
 
 class Table:
@@ -152,8 +159,6 @@ class Table:
                 f"{self.name} has {len(columns)} columns for the model's {width}. {nameless}, so columns are "
                 "matched by position: give a table with just the model's columns, in order."
             )
-        if self.has_header:
-            logging.getLogger("gmmnet").info("The model has no column names: matching them by position.")
         return columns
 
     def _describe_columns(self) -> str:

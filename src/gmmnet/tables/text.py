@@ -90,7 +90,7 @@ def _read_bytes(source: Source, advance: Advance) -> Iterator[bytes]:
 
 
 def _decoded(pieces: Iterable[bytes], name: str) -> Iterator[str]:
-    """ASCII reads the same in UTF-8 and Windows-1252, so the first piece that is not ASCII is the evidence."""
+    """ASCII reads the same in UTF-8 and Windows-1252, so the first piece with other bytes decides."""
     decoder = None
     line = 1
     for piece in pieces:

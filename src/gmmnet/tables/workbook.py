@@ -47,7 +47,9 @@ def _choose_sheet(workbook: CalamineWorkbook, name: str, options: Options) -> st
         for sheet in workbook.sheet_names:
             if fold(sheet) == fold(options.sheet):
                 return sheet
-        raise RefusalError(f"{name} has no sheet {quote(options.sheet)}, only {listing(workbook.sheet_names)}.")
+        raise RefusalError(
+            f"{name} has no sheet {quote(options.sheet)}, only {listing(workbook.sheet_names)}."
+        )
     visible = [sheet.name for sheet in workbook.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
     if not visible:
         raise RefusalError(f"{name} has no visible sheet. Name one with --sheet.")

@@ -1,0 +1,105 @@
+"""gmmnet fit"""
+
+from collections.abc import Callable
+from enum import Enum
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from gmmnet.cli import console, options, outputs
+from gmmnet.errors import RefusalError
+
+if TYPE_CHECKING:
+    from gmmnet.fitting import Fit
+
+
+class Covariance(Enum):
+    FULL = "full"
+    DIAG = "diag"
+    TIED = "tied"
+    SPHERICAL = "spherical"
+
+
+def fit(
+    table: options.TablePath,
+    output: Annotated[Path, options.output("MODEL", "The .gmmnet file to write.")],
+    target: Annotated[
+        str | None, typer.Option(metavar="COL", help="The column of labels. Without it, fit a density.")
+    ] = None,
+    ignore: Annotated[
+        list[str] | None, typer.Option(metavar="COL", help="A column to leave out. May be repeated.")
+    ] = None,
+    weight: Annotated[str | None, typer.Option(metavar="COL", help="The column of row weights.")] = None,
+    group: Annotated[
+        str | None, typer.Option(metavar="COL", help="Rows that share a value here are held out together.")
+    ] = None,
+    components: Annotated[
+        str, typer.Option(metavar="N", help="Components for each class, or auto to choose them.")
+    ] = "auto",
+    max_components: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="The most components that a class may have.")
+    ] = None,
+    covariance: Annotated[Covariance, typer.Option(help="The shape of each component.")] = Covariance.FULL,
+    tune: Annotated[bool, typer.Option(help="Tune the fitted mixture for accuracy.")] = True,
+    contamination: Annotated[
+        float, typer.Option(metavar="SHARE", help="The share of ordinary rows to call outliers.")
+    ] = 0.01,
+    seed: Annotated[int, typer.Option(min=0, metavar="N", help="The same seed gives the same model.")] = 0,
+    many_classes: Annotated[
+        bool, typer.Option("--many-classes", help="Accept a target with nearly as many classes as rows.")
+    ] = False,
+    sheet: options.Sheet = None,
+    decimal: options.Decimal = None,
+    jobs: options.Jobs = None,
+    scheduler: options.Scheduler = None,
+) -> None:
+    """Fit a mixture to a table."""
+    from gmmnet import storage
+    from gmmnet.cli import descriptions, inputs, training
+    from gmmnet.exporters import SUFFIXES
+    from gmmnet.fitting import Settings
+
+    outputs.check_destination(output, table)
+    if output.suffix.lower() in SUFFIXES:
+        raise RefusalError(f"fit writes a .gmmnet file. Make {output} from that with gmmnet compile.")
+    settings = Settings(
+        n_components=_component_count(components),
+        covariance_type=covariance.value,
+        max_components=max_components,
+        tune=tune,
+        contamination=contamination,
+        random_state=seed,
+        n_jobs=jobs,
+    )
+    roles = {"target": target, "weight": weight, "group": group}
+    expected = [*filter(None, roles.values()), *(ignore or ())]
+    with inputs.TableArgument(table, sheet, decimal).open(expected, one_pass=False) as opened:
+        data = training.Training.of(opened, roles, ignore or (), many_classes)
+        mixture = _fitter(scheduler)(
+            data.read,
+            settings,
+            columns=data.column_names,
+            metadata={"target": data.target} if data.target else {},
+            class_values=training.class_values,
+        ).mixture
+    with outputs.draft_of(output) as draft:
+        storage.save(mixture, draft)
+    console.say(*descriptions.fit_summary(mixture), f"Wrote {output}.")
+
+
+def _fitter(scheduler: str | None) -> "Callable[..., Fit]":
+    if scheduler is None:
+        from gmmnet.fitting.streaming import fit_stream
+
+        return fit_stream
+    from gmmnet.cli import cluster
+
+    return partial(cluster.fit, scheduler)
+
+
+def _component_count(text: str) -> str | int:
+    if text != "auto" and not (text.isdecimal() and int(text) > 0):
+        raise RefusalError(f"--components must be a whole number from 1 up, or auto, not {text!r}.")
+    return text if text == "auto" else int(text)

@@ -1,0 +1,85 @@
+"""Opens a table for a command, and lines its columns up with a model's."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from gmmnet.cli.options import DecimalMark
+from gmmnet.errors import RefusalError
+from gmmnet.mixture import Mixture
+from gmmnet.report.evaluation import Batch, Model, is_density
+from gmmnet.tables import Table, open_table
+
+_MARKS = {None: None, DecimalMark.POINT: ".", DecimalMark.COMMA: ","}
+_USUAL_TARGETS = ("label", "class", "target")
+
+
+@dataclass(frozen=True)
+class TableArgument:
+    path: Path
+    sheet: str | None
+    decimal: DecimalMark | None
+
+    @contextmanager
+    def open(self, expected: Sequence[str], one_pass: bool) -> Iterator[Table]:
+        mark = _MARKS[self.decimal]
+        with open_table(self.path, expected, sheet=self.sheet, decimal_mark=mark, one_pass=one_pass) as table:
+            yield table
+
+
+@dataclass(frozen=True)
+class ModelTable:
+    """A table as a model sees it."""
+
+    table: Table
+    columns: list[str]  # in the model's order
+    target: str | None  # None if the table has no labels
+    kept: list[str]
+
+    def labelled_batches(self, description: str) -> Iterator[Batch]:
+        target = self.target
+        empty = True
+        for batch in self.table.batches(self.columns, [target] if target else [], description=description):
+            empty = False
+            yield batch.rows, batch.labels(target) if target else None
+        if empty:
+            raise RefusalError(f"{self.table.name} has a header but no rows. Give a table with rows.")
+
+
+@contextmanager
+def open_for(
+    model: Model, argument: TableArgument, target: str | None = None, keep: Sequence[str] = ()
+) -> Iterator[ModelTable]:
+    """For one pass."""
+    with argument.open(model.columns or (), one_pass=True) as table:
+        kept = list(dict.fromkeys(table.find(name, "--keep") for name in keep))
+        target = _find_target(model, table) if target is None else table.find(target, "--target")
+        columns = table.match(model.columns, width_of(model), [*kept, *filter(None, [target])])
+        if model.columns is None and table.has_header:
+            logging.getLogger("gmmnet").info(
+                "The model has no column names, so they are matched by position."
+            )
+        yield ModelTable(table, columns, None if target in columns else target, kept)
+
+
+def width_of(model: Model) -> int:
+    return model.means.shape[1] if isinstance(model, Mixture) else len(model.centre)
+
+
+def recorded_target(model: Model) -> str | None:
+    target = model.metadata.get("target")
+    return target if isinstance(target, str) else None
+
+
+def _find_target(model: Model, table: Table) -> str | None:
+    """The column that the model was fitted to. A model made in Python may not say."""
+    if (recorded := recorded_target(model)) is not None:
+        return table.lookup(recorded)
+    if is_density(model):
+        return None
+    inputs = {table.lookup(name) for name in model.columns or ()}
+    return next(
+        (column for column in map(table.lookup, _USUAL_TARGETS) if column and column not in inputs), None
+    )

@@ -1,0 +1,39 @@
+"""The arguments and options that several subcommands share."""
+
+from enum import Enum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+VERIFICATION_FAILED = 1
+
+
+class DecimalMark(Enum):
+    POINT = "point"
+    COMMA = "comma"
+
+
+_TABLE_HELP = "A CSV, TSV, xlsx, Parquet or .npy file, or - for standard input."
+
+# The library's refusals say more than Typer's own check that a file is readable, so that check is off.
+ModelPath = Annotated[Path, typer.Argument(metavar="MODEL", readable=False, help="A .gmmnet file.")]
+TablePath = Annotated[Path, typer.Argument(metavar="TABLE", readable=False, help=_TABLE_HELP)]
+OptionalTablePath = Annotated[
+    Path | None, typer.Argument(metavar="[TABLE]", readable=False, help=_TABLE_HELP)
+]
+Target = Annotated[
+    str | None, typer.Option(metavar="COL", help="The column of true labels, if it is not the model's own.")
+]
+Sheet = Annotated[str | None, typer.Option(metavar="NAME", help="The workbook's sheet that holds the table.")]
+Decimal = Annotated[
+    DecimalMark | None, typer.Option(help="The decimal mark, for a table that leaves it open.")
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+Plain = Annotated[bool, typer.Option("--plain", help="Write ONNX as a bare chain of dense layers.")]
+Jobs = Annotated[int | None, typer.Option(min=1, metavar="N", help="Threads. By default, one for each core.")]
+Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Do the work on this Dask cluster.")]
+
+
+def output(metavar: str, description: str) -> typer.models.OptionInfo:
+    return typer.Option("--output", "-o", metavar=metavar, readable=False, help=description)

@@ -1,0 +1,145 @@
+"""Decides what each column of a training table is for, and questions what is probably a mistake."""
+
+import logging
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gmmnet import limits
+from gmmnet.errors import RefusalError
+from gmmnet.fitting.chunks import Chunk, Coded
+from gmmnet.tables import Table, TableBatch
+from gmmnet.tables.names import fold, listing, quote
+
+_FEW_CLASSES = 20  # which are believed, however few the rows
+_FEWEST_COUNTED_ROWS = 20
+_PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
+
+_notify = logging.getLogger("gmmnet").info
+
+
+@dataclass(frozen=True)
+class Training:
+    table: Table
+    columns: list[str]  # the measurements
+    target: str | None
+    weight: str | None
+    group: str | None
+    many_classes: bool
+
+    @staticmethod
+    def of(
+        table: Table, roles: dict[str, str | None], ignore: Sequence[str], many_classes: bool
+    ) -> "Training":
+        """`roles` gives the target, weight and group as the user spelt them."""
+        found = {
+            role: None if name is None else table.find(name, f"--{role}") for role, name in roles.items()
+        }
+        for column, uses in Counter(filter(None, found.values())).items():
+            if uses > 1:
+                options = " and ".join(f"--{role}" for role in found if found[role] == column)
+                raise RefusalError(f"{options} both name the column {quote(column)}. Give each its own.")
+        others = {*found.values(), *(table.find(name, "--ignore") for name in ignore)}
+        columns = [column for column in table.columns if column not in others]
+        limits.check_limit(len(columns), limits.MAX_COLUMNS, f"columns in {table.name}", "Use fewer of them.")
+        training = Training(table, columns, found["target"], found["weight"], found["group"], many_classes)
+        return training._inspected()
+
+    @property
+    def column_names(self) -> list[str] | None:
+        """None where the table has no header and is used whole, so that any names will match later."""
+        return self.columns if self.table.has_header or len(self.columns) < len(self.table.columns) else None
+
+    def read(self) -> Iterator[Chunk]:
+        """One pass."""
+        classes: set[str] = set()
+        labelled = 0
+        for batch in self._batches(self.columns):
+            labels, groups = (
+                Coded(*batch.labels(name)) if name else None for name in (self.target, self.group)
+            )
+            if labels is not None:
+                classes.update(labels.distinct)
+                labelled += int(np.count_nonzero(labels.index >= 0))
+                where = f"classes in column {quote(self.target or '')} of {self.table.name}"
+                limits.check_limit(len(classes), limits.MAX_CLASSES, where, "Check --target.")
+            yield Chunk(batch.rows, labels, batch.weights, groups)
+        if self.target:
+            self._question_classes(self.target, classes, labelled)
+
+    def _batches(self, columns: Sequence[str]) -> Iterator[TableBatch]:
+        texts = [name for name in (self.target, self.group) if name]
+        remedy = "Correct the cell, or leave the column out with --ignore."
+        if not self.target:
+            remedy += " If it holds the labels, name it with --target."
+        return self.table.batches(columns, texts, self.weight, f"Reading {self.table.name}", remedy)
+
+    def _inspected(self) -> "Training":
+        """Look at the first rows, and leave out the columns that prove to be empty throughout."""
+        self._require_columns()
+        first = next(self._batches(self.columns), None)
+        if first is None:
+            raise RefusalError(f"{self.table.name} has a header but no rows. Give a table with rows.")
+        if not self.table.has_header:
+            _notify(
+                "%s has no header, so its columns are called column1, column2 and so on.", self.table.name
+            )
+        if len(first.rows) >= _FEWEST_COUNTED_ROWS:
+            for index in np.flatnonzero((np.diff(first.rows, axis=0) == 1).all(axis=0)):
+                _notify(
+                    "Column %s counts the rows. If it is an ID, pass --ignore.", quote(self.columns[index])
+                )
+        empty = set(self._empty_among([self.columns[index] for index in np.flatnonzero(_blank(first))]))
+        if empty:
+            _notify(
+                "Leaving out what is empty: %s.", listing([name for name in self.columns if name in empty])
+            )
+        inspected = replace(self, columns=[column for column in self.columns if column not in empty])
+        inspected._require_columns()
+        return inspected
+
+    def _empty_among(self, suspects: list[str]) -> list[str]:
+        blank = np.ones(len(suspects), bool)
+        for batch in self._batches(suspects) if suspects else ():
+            blank &= _blank(batch)
+            if not blank.any():
+                break
+        return [suspects[index] for index in np.flatnonzero(blank)]
+
+    def _require_columns(self) -> None:
+        if not self.columns:
+            raise RefusalError(
+                f"{self.table.name} has no column of numbers to fit: its columns are "
+                f"{listing(self.table.columns)}. Separate them with commas, semicolons or tabs."
+            )
+
+    def _question_classes(self, target: str, classes: set[str], labelled: int) -> None:
+        place = f"{self.table.name}, column {quote(target)}"
+        if not classes:
+            raise RefusalError(
+                f"{place}: every label is blank. Name another --target, or none for a density."
+            )
+        if len(classes) > max(_FEW_CLASSES, labelled / 2) and not self.many_classes:
+            raise RefusalError(
+                f"{place}: there are {len(classes):,} classes in {labelled:,} rows. Is it an ID or a "
+                "measurement? Name the column of labels with --target, or pass --many-classes if it is right."
+            )
+        spellings = Counter(map(_loose_spelling, classes))
+        if similar := sorted(label for label in classes if spellings[_loose_spelling(label)] > 1):
+            _notify("These labels look alike, and are kept as separate classes: %s.", listing(similar))
+
+
+def class_values(labels: Sequence[str]) -> list[str] | list[int]:
+    """Labels become integers only if all of them would be written back exactly as typed."""
+    return [*map(int, labels)] if all(map(_PLAIN_INTEGER.fullmatch, labels)) else list(labels)
+
+
+def _blank(batch: TableBatch) -> np.ndarray:
+    return np.isnan(batch.rows).all(axis=0)
+
+
+def _loose_spelling(label: str) -> str:
+    return fold(label).removesuffix(".0").rstrip(".")
