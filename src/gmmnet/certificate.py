@@ -35,14 +35,16 @@ class Certificate:
 
     def __str__(self) -> str:
         rounding = {
-            "bounded": "Rounding error is bounded, and included in these figures.",
+            "bounded": "Rounding error is bounded for every row that does not overflow, and is included in "
+            "these figures. The proof assumes IEEE arithmetic, the network's factors applied in turn with "
+            "their sums in any order, and activations and logarithms right to 4 units in the last place.",
             "estimated": "These figures are proved in exact arithmetic. That rounding error fits inside "
             "them is estimated, not proved.",
         }[self.rounding]
         return _paragraphs(
             f"Each class score is within {_percent(self.delta)} of the mixture's wherever the mixture's "
-            f"log-score is at least {self.log_threshold:.6g}, as it is for all but {_percent(self.q)} of the "
-            "rows that the mixture would generate. Below that threshold it stays small.",
+            f"log-score is at least {self.log_threshold:.6g}. Below that threshold it stays small. Of the "
+            f"rows that a class would generate, at most {_percent(self.q)} fall below it for that class.",
             f"On rows from the mixture, the network's error rate exceeds the mixture's by at most "
             f"{_percent(self.excess_risk)}. A row marked certified has the mixture's label.",
             rounding,

@@ -77,8 +77,7 @@ def _plan(
     def rounding_error(arithmetic: Arithmetic) -> float:
         reaches = budget.reaches + 1
         displacement = whitening.displacement(arithmetic, reaches, reach**-0.5)
-        # Both units of a pair can be active at once, which doubles a displacement.
-        exponent = float(whitening.exponent_error(2 * displacement, reaches).max())
+        exponent = float(whitening.exponent_error(displacement, reaches).max())
         exponent += arithmetic.error(2 * width + 8) * (reach + 1) * (folds + 1 + 10 / 9 * width)
         largest = reach + math.log(problem.largest_class) + 1
         each_merge = arithmetic.error(2 * knots + 6) * (3 * largest + float(softplus.knots[-1]))

@@ -9,6 +9,7 @@ from functools import cache
 import numpy as np
 from numpy.typing import DTypeLike
 
+from gmmnet.certificate import Certificate
 from gmmnet.compiler import deep_relu, exact, relu, smooth, staircase
 from gmmnet.compiler.arithmetic import FLOAT32, FLOAT64, Arithmetic
 from gmmnet.compiler.budget import LARGEST_WORKING_DELTA
@@ -19,16 +20,23 @@ from gmmnet.fields import finite_number
 from gmmnet.mixture import Mixture
 from gmmnet.network import Network
 
-_CONSTRUCTIONS: dict[str, Construction] = {
-    "exact": exact.plans,
-    "sigmoid": smooth.SIGMOID.plans,
-    "softplus": smooth.SOFTPLUS.plans,
-    "tanh": smooth.TANH.plans,
-    "relu": relu.plans,
-    "deep-relu": deep_relu.plans,
-    "staircase": staircase.LOGISTIC.plans,
+
+@dataclass(frozen=True)
+class _Kind:
+    construction: Construction
+    purpose: str
+
+
+_KINDS = {
+    "exact": _Kind(exact.plans, "The mixture itself, for any runtime that has square and exp."),
+    "sigmoid": _Kind(smooth.SIGMOID.plans, "The smallest with one activation: 2n + 1 units a component."),
+    "softplus": _Kind(smooth.SOFTPLUS.plans, "As small as sigmoid, with a tail that runtimes compute well."),
+    "tanh": _Kind(smooth.TANH.plans, "For runtimes that have only tanh. It suits few columns."),
+    "relu": _Kind(relu.plans, "Two piecewise-linear hidden layers, for solvers and verifiers."),
+    "deep-relu": _Kind(deep_relu.plans, "ReLU alone, giving log-scores. It never underflows."),
+    "staircase": _Kind(staircase.LOGISTIC.plans, "The network of the paper's Theorem 1, for comparison."),
 }
-NETWORK_KINDS = tuple(_CONSTRUCTIONS)
+NETWORK_KINDS = tuple(_KINDS)
 
 # Every number of two digits, so that a suggestion is printed just as it was tried.
 _ROUND_DELTAS = [float(f"{digits}e{exponent}") for exponent in range(-17, -1) for digits in range(10, 100)]
@@ -39,12 +47,17 @@ class Option:
     """What `compile` would give for one kind of network. If it would refuse, `refusal` is its message."""
 
     kind: str
-    hidden_units: tuple[int, ...] | None
-    parameters: int | None
+    purpose: str  # one sentence on when to choose it
+    hidden_units: tuple[int, ...] | None = None
+    parameters: int | None = None
     bytes: int | None = None  # of the weights and biases
     dtype: str | None = None
-    rounding: str | None = None
+    certificate: Certificate | None = None
     refusal: str | None = None
+
+    @property
+    def rounding(self) -> str | None:
+        return self.certificate.rounding if self.certificate else None
 
 
 def compile(
@@ -63,9 +76,9 @@ def compile(
 
     A request that cannot hold is refused, with the precision, delta or network that would.
     """
-    if not isinstance(network, str) or network not in _CONSTRUCTIONS:
+    if not isinstance(network, str) or network not in _KINDS:
         raise RefusalError(f"network must be one of {', '.join(NETWORK_KINDS)}, not {network!r}.")
-    return Request.of(mixture, delta, q, dtype).build(network, _CONSTRUCTIONS[network])
+    return Request.of(mixture, delta, q, dtype).build(network, _KINDS[network].construction)
 
 
 def compare(
@@ -73,11 +86,13 @@ def compare(
 ) -> list[Option]:
     """The size and precision of every kind of network for this mixture. None of them is built."""
     request = Request.of(mixture, delta, q, dtype)
-    return [request.option(kind, construction) for kind, construction in _CONSTRUCTIONS.items()]
+    return [request.option(kind) for kind in _KINDS]
 
 
 @dataclass(frozen=True, eq=False)
 class Request:
+    """A caller's checked arguments. The mixture is prepared once for each float type that is tried."""
+
     mixture: Mixture
     delta: float
     precisions: tuple[Arithmetic, ...]  # to be tried in this order
@@ -121,15 +136,17 @@ class Request:
             metadata={"target": metadata["target"]} if "target" in metadata else None,
         )
 
-    def option(self, kind: str, construction: Construction) -> Option:
+    def option(self, kind: str) -> Option:
+        construction = _KINDS[kind].construction
         verdict = self._verdict(construction)
-        plan, dtype = verdict.plan, verdict.problem.arithmetic.dtype
-        if plan is None or verdict.certificate is None:
-            sizes = (None, None) if plan is None else (plan.hidden_units, plan.parameters)
-            return Option(kind, *sizes, refusal=self._refusal(kind, construction, verdict))
-        size = plan.parameters * dtype.itemsize
-        return Option(
-            kind, plan.hidden_units, plan.parameters, size, dtype.name, verdict.certificate.rounding
+        plan, certificate, dtype = verdict.plan, verdict.certificate, verdict.problem.arithmetic.dtype
+        option = Option(kind, _KINDS[kind].purpose)
+        if plan is not None:
+            option = replace(option, hidden_units=plan.hidden_units, parameters=plan.parameters)
+        if plan is None or certificate is None:
+            return replace(option, refusal=self._refusal(kind, construction, verdict))
+        return replace(
+            option, bytes=plan.parameters * dtype.itemsize, dtype=dtype.name, certificate=certificate
         )
 
     def _verdict(self, construction: Construction) -> Verdict:
@@ -149,7 +166,7 @@ class Request:
             remedies.append("dtype float64")
         if delta := self._smallest_delta(construction):
             remedies.append(f"delta {delta:g} (the smallest that holds)")
-        if others := [name for name, other in _CONSTRUCTIONS.items() if self._holds(other)]:
+        if others := [name for name, other in _KINDS.items() if self._holds(other.construction)]:
             remedies.append(f"another network ({', '.join(others)})")
         units = f" of {sum(verdict.plan.hidden_units):,} hidden units" if verdict.plan else ""
         return (
@@ -166,7 +183,8 @@ class Request:
     def _last_resort(self) -> str:
         """For a request that no single change can mend."""
         in_float64 = replace(self, precisions=(FLOAT64,))
-        for kind, construction in _CONSTRUCTIONS.items():
+        for kind in _KINDS:
+            construction = _KINDS[kind].construction
             delta = (
                 self.delta if in_float64._holds(construction) else in_float64._smallest_delta(construction)
             )

@@ -94,7 +94,8 @@ class Whitening:
 
     def exponent_error(self, displacement: np.ndarray, reaches: np.ndarray) -> np.ndarray:
         """(k,) the error in log β − g when y moves by `displacement`."""
-        squares = displacement * (2 * np.sqrt(reaches) + 2 * displacement)
+        # Near y = 0, rounding can make the ReLUs for both signs active, and so count a displacement twice.
+        squares = 2 * displacement * np.sqrt(reaches) + (2 * displacement) ** 2
         return squares + self.misfits * reaches + self.peak_errors
 
 
