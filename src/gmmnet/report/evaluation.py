@@ -34,9 +34,11 @@ class Evaluation:
     confusion: np.ndarray  # (c, c) rows by [true class, predicted class]
     predictions: np.ndarray  # (c,) rows given each class, labelled or not
     calibration: np.ndarray  # (bands of confidence, 3) labelled rows, their summed confidence, right ones
-    summed_loss: float | None  # None where the model gives no probabilities
+    has_scores: bool  # whether the model gives probabilities and densities, or only labels
     outliers: int | None  # None where the model has no threshold
     certified: int | None  # None unless the model is a compiled network
+    summed_loss: float = 0.0
+    summed_log_density: float = 0.0
     rows: int = 0
     incomplete: int = 0  # rows with a blank cell
     unseen: int = 0
@@ -59,7 +61,11 @@ class Evaluation:
     def log_loss(self) -> float | None:
         """The mean of minus the natural log of the true class's probability, which is never clipped."""
         known = self.labelled - self.unseen
-        return self.summed_loss / known if known and self.summed_loss is not None else None
+        return self.summed_loss / known if known and self.has_scores else None
+
+    @property
+    def mean_log_density(self) -> float | None:
+        return self.summed_log_density / self.rows if self.rows and self.has_scores else None
 
 
 def evaluate(model: Model, batches: Iterable[Batch]) -> Evaluation:
@@ -69,7 +75,7 @@ def evaluate(model: Model, batches: Iterable[Batch]) -> Evaluation:
         confusion=np.zeros((count, count), np.int64),
         predictions=np.zeros(count, np.int64),
         calibration=np.zeros((len(_CONFIDENCE_EDGES) + 1, 3)),
-        summed_loss=0.0 if scored else None,
+        has_scores=scored,
         outliers=0 if scored and model.outlier_threshold is not None else None,
         certified=0 if scored and isinstance(model, Network) else None,
     )
@@ -123,7 +129,7 @@ def _as_number(label: Any) -> float | None:
 
 
 def _add(totals: Evaluation, model: Model, rows: np.ndarray, truth: np.ndarray) -> None:
-    if has_class_scores(model):
+    if totals.has_scores:
         log_joint = model.log_joint(rows)
         predicted = log_joint.argmax(axis=1)
         _add_probabilities(totals, log_joint, truth, predicted)
@@ -147,9 +153,7 @@ def _add_probabilities(
     logs -= logs.max(axis=1, keepdims=True)
     surprise = logspace.log_sum_exp(logs)  # minus the log-probability of the predicted class
     known = np.flatnonzero(truth >= 0)
-    totals.summed_loss = (totals.summed_loss or 0.0) + float(
-        (surprise[known] - logs[known, truth[known]]).sum()
-    )
+    totals.summed_loss += float((surprise[known] - logs[known, truth[known]]).sum())
     confidence = np.exp(-surprise)
     bands = np.searchsorted(_CONFIDENCE_EDGES, confidence)
     for column, weights in enumerate((None, confidence, truth == predicted)):
@@ -158,6 +162,7 @@ def _add_probabilities(
 
 def _add_densities(totals: Evaluation, model: Model, log_joint: np.ndarray, predicted: np.ndarray) -> None:
     log_density = logspace.log_sum_exp(log_joint)
+    totals.summed_log_density += float(log_density.sum(dtype=np.float64))
     if totals.outliers is not None:
         totals.outliers += int((log_density < model.outlier_threshold).sum())
     if totals.certified is not None and isinstance(model, Network):

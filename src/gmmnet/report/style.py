@@ -4,6 +4,8 @@ import colorsys
 import unicodedata
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
@@ -20,6 +22,7 @@ _PALETTE = (
     BLUE, "#e5821e", "#1f9d74", RED, "#8659c4", "#8c5e3c", "#d95fa6", "#17a2c0", "#93a01c", "#343f78",
     "#c9a100", "#7d1f4b",
 )  # fmt: skip
+_UNPRINTABLE = ("Cc", "Cs", "Cn", "Zl", "Zp")  # Unicode categories that break a line, XML or UTF-8
 _GOLDEN_TURN = 0.381966  # successive hues this far apart never repeat, and neighbours differ most
 
 
@@ -28,15 +31,19 @@ def class_colours(count: int) -> list[str]:
     return [*_PALETTE[:count], *(_generated_colour(index) for index in range(len(_PALETTE), count))]
 
 
+def printable(text: object) -> str:
+    return "".join(" " if unicodedata.category(letter) in _UNPRINTABLE else letter for letter in str(text))
+
+
 def shorten(text: object, width: int) -> str:
     """One printable line of at most `width` letters' room. Names often differ at the end, so that stays."""
-    letters = [letter if letter.isprintable() else " " for letter in str(text)]
-    room = text_width("".join(letters))
+    line = printable(text)
+    room = text_width(line)
     if room <= width:
-        return "".join(letters)
-    keep = (width - 1) * len(letters) // room
+        return line
+    keep = (width - 1) * len(line) // room
     tail = keep // 3
-    return "".join([*letters[: keep - tail], "…", *letters[len(letters) - tail :]])
+    return f"{line[: keep - tail]}…{line[len(line) - tail :]}"
 
 
 def text_width(text: str) -> int:
@@ -51,6 +58,11 @@ def dress(ax: "Axes", x_label: str, y_label: str) -> None:
     ax.spines[["top", "right"]].set_visible(False)
     ax.spines[["left", "bottom"]].set_color(FAINT)
     ax.tick_params(color=FAINT, labelcolor=MUTED)
+
+
+def size_in_points(ax: "Axes") -> np.ndarray:
+    """(2,) width and height, in the unit of font sizes."""
+    return np.array(ax.bbox.size) * 72 / ax.figure.dpi
 
 
 def _generated_colour(index: int) -> str:

@@ -1,0 +1,109 @@
+"""The report's pictures, on a matplotlib axis of your own.
+
+Each function takes a fitted estimator, a `Mixture` or a `Network`, draws on `ax` and returns it. Without
+`ax` it makes a figure that pyplot does not know of: save that with `ax.figure.savefig`. In `y`, None and
+NaN mark a row without a label.
+"""
+
+from typing import Any
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from gmmnet.errors import RefusalError
+from gmmnet.estimators.inputs import as_labels
+from gmmnet.mixture import Mixture
+from gmmnet.network import Network
+from gmmnet.report.class_figure import draw_classes
+from gmmnet.report.evaluation import Batch, Evaluation, Model, evaluate, has_class_scores
+from gmmnet.report.sample import Sample, Sampler, drawn_sample, width_of
+from gmmnet.report.scene import compose
+from gmmnet.report.score_figures import draw_calibration, draw_confusion, draw_outliers
+from gmmnet.rows import as_rows, refuse_infinity
+
+__all__ = ["calibration", "classes", "confusion", "outliers"]
+
+
+def classes(model: Any, X: Any = None, y: Any = None, *, ax: Axes | None = None) -> Axes:
+    """The classes and components over the rows, in the two directions that best tell the classes apart.
+
+    Rows are coloured by `y`, or else by their predicted class. Without X, they are drawn from the model.
+    """
+    model = _unwrapped(model)
+    scene = compose(model, _sample(model, X, y))
+    if scene is None:
+        raise RefusalError("A network has no components to show. Give X, with rows that have no blank cell.")
+    ax = _axis(ax)
+    draw_classes(ax, scene)
+    return ax
+
+
+def confusion(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
+    """Rows counted by true and predicted class. Those whose label is not a class are left out."""
+    evaluation = _evaluation(_unwrapped(model), X, y)
+    ax = _axis(ax)
+    draw_confusion(ax, evaluation)
+    return ax
+
+
+def calibration(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
+    """How often the predicted class is right, against the probability that it was given."""
+    evaluation = _evaluation(_with_class_scores(model), X, y)
+    ax = _axis(ax)
+    draw_calibration(ax, evaluation)
+    return ax
+
+
+def outliers(model: Any, X: Any = None, *, ax: Axes | None = None) -> Axes:
+    """A histogram of the rows' log-densities, with the threshold. Without X, of draws from the model."""
+    model = _with_class_scores(model)
+    sample = _sample(model, X, None)
+    if not len(sample.rows):
+        raise RefusalError("There are no rows to score. Give X, with at least one row.")
+    ax = _axis(ax)
+    draw_outliers(ax, model, sample)
+    return ax
+
+
+def _axis(ax: Axes | None) -> Axes:
+    return Figure(layout="constrained").add_subplot() if ax is None else ax
+
+
+def _unwrapped(model: Any) -> Model:
+    value = getattr(model, "mixture_", model)
+    if not isinstance(value, Mixture | Network):
+        raise RefusalError(
+            f"Cannot plot this {type(model).__name__}. Give a Mixture, a Network, or a MixtureClassifier or "
+            "MixtureDensity that has been fitted."
+        )
+    return value
+
+
+def _with_class_scores(model: Any) -> Model:
+    model = _unwrapped(model)
+    if not has_class_scores(model):
+        raise RefusalError("This network gives no probabilities or densities. Plot its classes instead.")
+    return model
+
+
+def _sample(model: Model, X: Any, y: Any) -> Sample:
+    if X is None:
+        return drawn_sample(model)
+    sampler = Sampler(model)
+    sampler.add(_batch(model, X, y))
+    return sampler.sample
+
+
+def _evaluation(model: Model, X: Any, y: Any) -> Evaluation:
+    evaluation = evaluate(model, [_batch(model, X, y)])
+    if evaluation.labelled == evaluation.unseen:
+        raise RefusalError(
+            f"No label in y is one of the model's classes, such as {model.classes[0].item()!r}."
+        )
+    return evaluation
+
+
+def _batch(model: Model, X: Any, y: Any) -> Batch:
+    rows = as_rows(X, width_of(model), model.columns)
+    refuse_infinity(rows, model.columns)
+    return rows, None if y is None else as_labels(y, len(rows))

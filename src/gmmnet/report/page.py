@@ -1,0 +1,142 @@
+"""The report: one HTML page that holds everything it shows."""
+
+import math
+import re
+from collections.abc import Iterable
+from typing import Any
+
+import jinja2
+import numpy as np
+
+from gmmnet import __version__, compiler, fitting, progress
+from gmmnet.mixture import Mixture
+from gmmnet.report import listings, score_figures
+from gmmnet.report.class_figure import axis_names, draw_classes, is_mapped
+from gmmnet.report.evaluation import Batch, Evaluation, Model, evaluate, has_class_scores, is_density
+from gmmnet.report.images import data_uri
+from gmmnet.report.sample import Sample, Sampler, drawn_sample, width_of
+from gmmnet.report.scene import compose
+from gmmnet.report.style import printable, shorten
+
+_LONGEST_TEXT = 120
+_DELTA, _Q = 0.05, 0.01  # the networks that are listed are those that `compile` gives by default
+
+
+def render(
+    model: Model, batches: Iterable[Batch] | None = None, *, title: str, table: str | None = None
+) -> str:
+    """The page for a model and, in one pass, the table called `table`.
+
+    Counts and rates cover every row, and pictures of rows show a sample. Without rows, the pictures show
+    draws from the model, and the page gives no accuracy.
+    """
+    sampler = Sampler(model)
+    totals = evaluate(model, sampler.watch(batches or ()))
+    evaluation, sample = (totals, sampler.sample) if totals.rows else (None, drawn_sample(model))
+    with progress.task("Drawing the report"):
+        return (
+            _environment()
+            .get_template("page.html.jinja")
+            .render(
+                title=title,
+                table=table,
+                version=__version__,
+                evaluation=evaluation,
+                **_about_model(model),
+                **_about_classes(model, sample, evaluation),
+                **_about_accuracy(model, totals),
+                **_about_outliers(model, sample),
+            )
+        )
+
+
+def _about_model(model: Model) -> dict[str, Any]:
+    is_mixture = isinstance(model, Mixture)
+    return {
+        "model": model,
+        "is_mixture": is_mixture,
+        "is_density": is_density(model),
+        "has_scores": has_class_scores(model),
+        "width": width_of(model),
+        "target": model.metadata.get("target"),
+        "choices": fitting.describe(model.metadata),
+        "options": compiler.compare(model, _DELTA, _Q) if isinstance(model, Mixture) else [],
+        "delta": _DELTA,
+        "q": _Q,
+    }
+
+
+def _about_classes(model: Model, sample: Sample, evaluation: Evaluation | None) -> dict[str, Any]:
+    scene = compose(model, sample)
+    facts = {"class_lines": listings.class_lines(model, evaluation), "scene": scene}
+    if scene is None:
+        return facts
+    return facts | {
+        "class_image": data_uri((5.8, 4.8 if len(axis_names(scene)) == 2 else 3.6), draw_classes, scene),
+        "is_mapped": is_mapped(scene),
+    }
+
+
+def _about_accuracy(model: Model, evaluation: Evaluation) -> dict[str, Any]:
+    if evaluation.labelled == evaluation.unseen or len(model.classes) == 1:
+        return {"judged": False}
+    centre, radius = score_figures.wilson_interval(np.array(evaluation.error), np.array(evaluation.labelled))
+    facts = {
+        "judged": True,
+        "error_range": (max(0.0, float(centre - radius)), min(1.0, float(centre + radius))),
+        "confusion_image": data_uri((5.4, 5.0), score_figures.draw_confusion, evaluation),
+        "confusion_classes": min(len(model.classes), score_figures.MOST_CONFUSION_CLASSES),
+        "mix_ups": listings.mix_ups(evaluation),
+    }
+    if not has_class_scores(model):
+        return facts
+    return facts | {
+        "calibration_image": data_uri((4.8, 4.2), score_figures.draw_calibration, evaluation),
+        "mean_confidence": evaluation.calibration[:, 1].sum() / evaluation.labelled,
+        "even_loss": math.log(len(model.classes)),
+    }
+
+
+def _about_outliers(model: Model, sample: Sample) -> dict[str, Any]:
+    if not (has_class_scores(model) and len(sample.rows)):
+        return {"outlier_image": None}
+    image = data_uri((5.6, 3.2), score_figures.draw_outliers, model, sample)
+    return {"outlier_image": image, "scored_rows": len(sample.rows)}
+
+
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("gmmnet.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(
+        line=lambda text: shorten(text, _LONGEST_TEXT),
+        whole="{:,}".format,
+        of=_count_of,
+        percent=_percent,
+        real=_real,
+        printable=printable,
+        unwrapped=lambda certificate: re.split(r"(?<=\.)\n", str(certificate)),
+    )
+    return environment
+
+
+def _count_of(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('s') else 's'}"
+
+
+def _percent(share: float | None) -> str:
+    """To a tenth, with more digits where that would round to none or to all."""
+    if share is None:
+        return "–"
+    gap = 100 * min(share, 1 - share)
+    if gap < 1e-6:
+        return f"{100 * share:.0f}%" if gap <= 0 or share > 0.5 else "under 0.000001%"
+    return f"{100 * share:.{max(1, math.ceil(-math.log10(gap)))}f}%"
+
+
+def _real(value: float, digits: int = 4) -> str:
+    return f"{value:,.{digits}g}".replace("-", "−").replace("inf", "∞")

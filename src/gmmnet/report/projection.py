@@ -1,0 +1,147 @@
+"""The two directions in which a mixture's classes are easiest to tell apart.
+
+Fisher's discriminants are the usual choice, but two classes have only one, and classes with one mean have
+none. So they compete with directions in which components or spreads differ, and the pair wins in which the
+projected mixture best classifies its own draws. Nothing here depends on the columns' units.
+"""
+
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+
+from gmmnet.mixture import Mixture
+
+MOST_COLUMNS = 1024  # a wider model is searched in the columns whose means differ most
+_MOST_COMPONENTS = 1000  # the heaviest ones
+_SPREADS_COMPARED = 6
+_DRAWS = 4000
+_NEGLIGIBLE = 1e-6
+
+
+@dataclass(frozen=True, eq=False)
+class Plane:
+    """d = 2 directions in n columns, or the one column of a model that has no more."""
+
+    origin: np.ndarray  # (n,)
+    directions: np.ndarray  # (n, d)
+    # For each direction, the columns that correlate most with it. None where the directions are columns.
+    followed: tuple[tuple[int, ...], ...] | None
+
+    @staticmethod
+    def of_first_columns(width: int) -> "Plane":
+        return Plane(np.zeros(width), np.eye(width, min(width, 2)), None)
+
+    def project(self, rows: np.ndarray) -> np.ndarray:
+        """(rows, d). A row too distant for float64 comes out infinite or NaN."""
+        with np.errstate(all="ignore"):
+            return (rows - self.origin) @ self.directions
+
+    def project_covariances(self, mixture: Mixture) -> np.ndarray:
+        """(k, d, d), whatever the family."""
+        covariances = _projected(mixture.covariances, self.directions)
+        return np.broadcast_to(covariances, (len(mixture.means), *covariances.shape[1:]))
+
+
+@dataclass(frozen=True, eq=False)
+class _Standardised:
+    """Part of a mixture, with its columns centred and scaled to a total variance of 1."""
+
+    weights: np.ndarray  # (k,)
+    means: np.ndarray  # (k, m)
+    covariances: np.ndarray  # (k, m, m), tied (1, m, m) or diagonal (k, m)
+    groups: np.ndarray  # (k,) what is to be told apart, numbered from 0
+
+    def covariance(self, members: np.ndarray) -> np.ndarray:
+        """(m, m): the covariance of the rows from the components that `members` marks."""
+        shares = self.weights * members / self.weights[members].sum()
+        offsets = self.means[members] - shares @ self.means
+        if self.covariances.ndim == 2:
+            within = np.diag(shares @ self.covariances)
+        elif len(self.covariances) == 1:
+            within = self.covariances[0]
+        else:
+            within = np.tensordot(shares, self.covariances, 1)
+        return within + offsets.T * shares[members] @ offsets
+
+
+def most_telling_plane(mixture: Mixture) -> Plane:
+    """The plane that best separates the classes or, where there is only one, its components."""
+    width = mixture.means.shape[1]
+    if width <= 2:
+        return Plane.of_first_columns(width)
+    origin = mixture.weights @ mixture.means
+    model, columns, deviations = _standardise(mixture, origin)
+    correlations = model.covariance(model.weights > 0)
+    variances, axes = np.linalg.eigh(correlations)
+    whitener = (axes / np.sqrt(np.maximum(variances, variances[-1] * 1e-12)))[:, ::-1]
+    pair = _best_pair(model, whitener, _candidates(model, whitener))
+    loadings = correlations @ pair
+    ranked = np.argsort(-np.abs(loadings), axis=0, kind="stable")
+    directions = np.zeros((width, 2))
+    directions[columns] = pair * np.sign(loadings[ranked[0], [0, 1]]) / deviations[:, None]
+    return Plane(origin, directions, tuple(tuple(columns[top].tolist()) for top in ranked[:2].T))
+
+
+def _standardise(mixture: Mixture, origin: np.ndarray) -> tuple[_Standardised, np.ndarray, np.ndarray]:
+    """The part of the mixture that is searched, which columns it has, and their deviations."""
+    kept = np.argsort(-mixture.weights, kind="stable")[:_MOST_COMPONENTS]
+    kept = kept[mixture.weights[kept] > 0]
+    weights, offsets = mixture.weights[kept] / mixture.weights[kept].sum(), mixture.means[kept] - origin
+    covariances = mixture.covariances if len(mixture.covariances) == 1 else mixture.covariances[kept]
+    variances = covariances if covariances.ndim == 2 else np.diagonal(covariances, axis1=1, axis2=2)
+    between, within = weights @ offsets**2, weights @ np.broadcast_to(variances, offsets.shape)
+    columns = np.sort(np.argsort(-between / within, kind="stable")[:MOST_COLUMNS])
+    deviations = np.sqrt(between + within)[columns]
+    if covariances.ndim == 2:
+        covariances = covariances[:, columns] / deviations**2
+    else:
+        covariances = covariances[:, columns[:, None], columns] / np.outer(deviations, deviations)
+    _, groups = np.unique(mixture.labels[kept], return_inverse=True)
+    groups = groups if groups.any() else np.arange(len(kept))
+    return _Standardised(weights, offsets[:, columns] / deviations, covariances, groups), columns, deviations
+
+
+def _candidates(model: _Standardised, whitener: np.ndarray) -> list[np.ndarray]:
+    """Unit vectors in whitened coordinates, the most familiar kind first."""
+    weights, groups, means = model.weights, model.groups, model.means @ whitener
+    priors = np.bincount(groups, weights)
+    centres = np.zeros((len(priors), means.shape[1]))
+    np.add.at(centres, groups, means * (weights / priors[groups])[:, None])
+    heaviest = np.argsort(-priors, kind="stable")[:_SPREADS_COMPARED]
+    spreads = np.stack([whitener.T @ model.covariance(groups == group) @ whitener for group in heaviest])
+    return [
+        *_main_axes(centres * np.sqrt(priors)[:, None], 4),
+        *_main_axes((means - centres[groups]) * np.sqrt(weights)[:, None], 2),
+        *_main_axes(np.concatenate(spreads - spreads.mean(axis=0)), 2),
+        *np.eye(2, len(whitener)),  # the principal components
+    ]
+
+
+def _main_axes(vectors: np.ndarray, count: int) -> np.ndarray:
+    energies, axes = np.linalg.eigh(vectors.T @ vectors)
+    return axes.T[energies > _NEGLIGIBLE][::-1][:count]
+
+
+def _best_pair(model: _Standardised, whitener: np.ndarray, candidates: list[np.ndarray]) -> np.ndarray:
+    """(m, 2) uncorrelated directions of unit variance: the first pair that is about as good as any."""
+    pairs = [
+        whitener @ np.linalg.qr(np.stack([first, second], axis=1)).Q
+        for first, second in combinations(candidates, 2)
+        if abs(first @ second) < 0.99
+    ]
+    losses = np.array([_own_log_loss(model, pair) for pair in pairs])
+    return pairs[np.argmax(losses <= 1.03 * losses.min() + 0.01)]
+
+
+def _own_log_loss(model: _Standardised, pair: np.ndarray) -> float:
+    covariances = _projected(model.covariances, pair) + _NEGLIGIBLE * np.eye(2)
+    flattened = Mixture(model.weights, model.means @ pair, covariances, model.groups)
+    points, groups = flattened.sample(_DRAWS, random_state=0)
+    return -np.log(flattened.predict_proba(points)[np.arange(_DRAWS), groups]).mean()
+
+
+def _projected(covariances: np.ndarray, directions: np.ndarray) -> np.ndarray:
+    if covariances.ndim == 2:
+        return np.tensordot(covariances, directions[:, :, None] * directions[:, None, :], 1)
+    return directions.T @ covariances @ directions

@@ -1,0 +1,69 @@
+"""The few thousand rows that the pictures show, taken from a table of any size or drawn from the model."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from gmmnet.mixture import Mixture
+from gmmnet.report.evaluation import Batch, Model, class_indices
+
+_MOST_ROWS = 20_000
+_MOST_CELLS = 2**22
+_DRAWN_ROWS = 3000
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    rows: np.ndarray  # (rows, n) in random order, so that any first few are a fair sample too
+    truth: np.ndarray  # (rows,) class indices, BLANK or UNSEEN
+
+
+class Sampler:
+    """Keeps a uniform sample of the rows that pass: those with the lowest random keys."""
+
+    def __init__(self, model: Model) -> None:
+        self._classes = model.classes
+        self._capacity = _capacity(model)
+        self._generator = np.random.default_rng(0)
+        self._keys = np.empty(0)
+        self.sample = _no_rows(model)
+
+    def add(self, batch: Batch) -> None:
+        rows, labels = batch
+        keys = self._generator.random(len(rows))
+        entering = np.argsort(keys)[: self._capacity]
+        truth = class_indices(self._classes, labels, len(rows))
+        keys = np.concatenate([self._keys, keys[entering]])
+        kept = np.argsort(keys, kind="stable")[: self._capacity]
+        self._keys = keys[kept]
+        self.sample = Sample(
+            np.concatenate([self.sample.rows, rows[entering]])[kept],
+            np.concatenate([self.sample.truth, truth[entering]])[kept],
+        )
+
+    def watch(self, batches: Iterable[Batch]) -> Iterator[Batch]:
+        """The same batches, sampled on their way to another reader."""
+        for batch in batches:
+            self.add(batch)
+            yield batch
+
+
+def drawn_sample(model: Model) -> Sample:
+    """Rows that the model generates. A network can generate none."""
+    if not isinstance(model, Mixture):
+        return _no_rows(model)
+    rows, labels = model.sample(min(_DRAWN_ROWS, _capacity(model)), random_state=0)
+    return Sample(rows, np.searchsorted(model.classes, labels))
+
+
+def width_of(model: Model) -> int:
+    return model.means.shape[1] if isinstance(model, Mixture) else len(model.centre)
+
+
+def _capacity(model: Model) -> int:
+    return min(_MOST_ROWS, _MOST_CELLS // max(width_of(model), len(model.classes) // 4))
+
+
+def _no_rows(model: Model) -> Sample:
+    return Sample(np.empty((0, width_of(model))), np.empty(0, np.intp))
