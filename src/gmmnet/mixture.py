@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,9 +12,6 @@ from gmmnet import fields, limits
 from gmmnet.components import Components, whiten
 from gmmnet.errors import RefusalError
 from gmmnet.rows import as_rows
-
-if TYPE_CHECKING:
-    from gmmnet.kernels import Scorer
 
 COVARIANCE_TYPES = ("full", "diag", "tied", "spherical")
 _ROUNDING_ALLOWANCE = 1e-5  # parameters that were once float32 are this far from summing to 1, or symmetric
@@ -38,7 +35,7 @@ class Mixture:
     outlier_threshold: float | None  # a row whose log-density is below this is an outlier
     _metadata: str
     _components: Components  # sorted by class, without components of weight 0
-    _scorers: dict[np.dtype, "Scorer"]  # packed on first use, one for each precision
+    _scorers: dict[Any, Any]  # packed on first use, one for each precision and device
 
     def __init__(
         self,
@@ -91,7 +88,10 @@ class Mixture:
     def predict(self, X: Any, n_jobs: int | None = None) -> np.ndarray:
         """(rows,): the most probable class."""
         scorer, rows = self._prepare(X)
-        return self.classes[scorer.best_class(rows, n_jobs)]
+        indices = scorer.best_class(rows, n_jobs)
+        if isinstance(indices, np.ndarray):
+            return self.classes[indices]
+        return _kernels().tensors.take_labels(self.classes, indices)
 
     def predict_proba(self, X: Any, n_jobs: int | None = None) -> np.ndarray:
         """(rows, classes): posterior probabilities, in the order of `classes`."""
@@ -144,13 +144,25 @@ class Mixture:
     def _replace(self, **changes: Any) -> "Mixture":
         return Mixture(**self.__getstate__() | changes)
 
-    def _prepare(self, X: Any) -> tuple["Scorer", np.ndarray]:
+    def _prepare(self, X: Any) -> tuple[Any, Any]:
+        """The scorer for X's precision and device, and X as checked rows."""
+        if not isinstance(X, np.ndarray) and _kernels().tensors.is_tensor(X):
+            tensors = _kernels().tensors
+            rows = tensors.as_tensor_rows(X, self.means.shape[1])
+            key = rows.device, rows.dtype
+            if key not in self._scorers:
+                self._scorers[key] = tensors.TensorScorer(self._components, rows, self.columns)
+            return self._scorers[key], rows
         rows = as_rows(X, self.means.shape[1], self.columns)
         if rows.dtype not in self._scorers:
-            from gmmnet.kernels import Scorer  # showing or compiling a model needs no Numba
-
-            self._scorers[rows.dtype] = Scorer(self._components, rows.dtype, self.columns)
+            self._scorers[rows.dtype] = _kernels().Scorer(self._components, rows.dtype, self.columns)
         return self._scorers[rows.dtype], rows
+
+
+def _kernels() -> Any:
+    from gmmnet import kernels  # showing or compiling a model needs no Numba
+
+    return kernels
 
 
 def _checked_means(values: ArrayLike) -> np.ndarray:
