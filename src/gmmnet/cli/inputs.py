@@ -11,6 +11,7 @@ from gmmnet.errors import RefusalError
 from gmmnet.mixture import Mixture
 from gmmnet.report.evaluation import Batch, Model, is_density
 from gmmnet.tables import Table, open_table
+from gmmnet.tables.names import listing
 
 _MARKS = {None: None, DecimalMark.POINT: ".", DecimalMark.COMMA: ","}
 _USUAL_TARGETS = ("label", "class", "target")
@@ -59,7 +60,7 @@ def open_for(
         columns = table.match(model.columns, width_of(model), [*kept, *filter(None, [target])])
         if model.columns is None and table.has_header:
             logging.getLogger("gmmnet").info(
-                "The model has no column names, so they are matched by position."
+                "The model has no column names. In order, it gets %s.", listing(columns)
             )
         yield ModelTable(table, columns, None if target in columns else target, kept)
 

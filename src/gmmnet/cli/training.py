@@ -49,9 +49,10 @@ class Training:
         return training._inspected()
 
     @property
-    def column_names(self) -> list[str] | None:
+    def column_names(self) -> tuple[str, ...] | None:
         """None where the table has no header and is used whole, so that any names will match later."""
-        return self.columns if self.table.has_header or len(self.columns) < len(self.table.columns) else None
+        named = self.table.has_header or len(self.columns) < len(self.table.columns)
+        return tuple(self.columns) if named else None
 
     def read(self) -> Iterator[Chunk]:
         """One pass."""
@@ -63,7 +64,7 @@ class Training:
             )
             if labels is not None:
                 classes.update(labels.distinct)
-                labelled += int(np.count_nonzero(labels.index >= 0))
+                labelled += int(np.count_nonzero(labels.codes >= 0))
                 where = f"classes in column {quote(self.target or '')} of {self.table.name}"
                 limits.check_limit(len(classes), limits.MAX_CLASSES, where, "Check --target.")
             yield Chunk(batch.rows, labels, batch.weights, groups)

@@ -111,8 +111,8 @@ class DelimitedReader:
                 row = []
             elif len(row) < needed or "".join(row[width:]).strip():
                 raise RefusalError(
-                    f"{self._source.name}, row {number}: there are {len(row)} cells, but the table has "
-                    f"{needed} columns. Mend or delete the row. A cell that holds {self.separator!r} must "
+                    f"{self._source.name}, row {number}: the table has {needed} columns, but this row "
+                    f"has {len(row)}. Mend or delete the row. A cell that holds {self.separator!r} must "
                     "be in quotes."
                 )
             writer.writerow((row + [""] * width)[:width])

@@ -91,7 +91,7 @@ def _find_header(head: Sequence[Row], body: _Body, expected: set[str]) -> int | 
     for index in full:
         if expected and expected <= set(map(fold, head[index])):
             return index
-    full = [index for index in full if index < start]
+    full = [index for index in full if index < start and _count_words(head[index])]
     if full and body.numeric:
         gap = max((index for index in range(full[-1]) if not any(head[index])), default=-1)
         full = [index for index in full if index > gap]  # an empty row sets the table off from its title

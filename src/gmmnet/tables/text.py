@@ -79,10 +79,14 @@ def _unclosed_quote(name: str, line: int) -> RefusalError:
 def _read_bytes(source: Source, advance: Advance) -> Iterator[bytes]:
     stored = source.stream()
     stream = gzip.open(stored) if stored.peek().startswith(_GZIP_MAGIC) else stored  # noqa: SIM115
-    reported = 0
+    rest, reported = b"", 0
     try:
-        while piece := stream.read(PIECE_BYTES):
-            yield piece
+        while piece := rest + stream.read(PIECE_BYTES - len(rest)):
+            # An even offset beside a line end is between two characters, in UTF-16 too.
+            end = max(piece.rfind(b"\n"), piece.rfind(b"\r"))
+            end = end + end % 2 if end > 0 and len(piece) == PIECE_BYTES else len(piece)
+            rest = piece[end:]
+            yield piece[:end]
             advance(stored.tell() - reported)
             reported = stored.tell()
     except (EOFError, gzip.BadGzipFile, zlib.error) as error:
@@ -109,8 +113,6 @@ def _decoded(pieces: Iterable[bytes], name: str) -> Iterator[str]:
 def _encoding_of(piece: bytes, name: str) -> str:
     import charset_normalizer
 
-    if len(piece) == PIECE_BYTES and (end := piece.rfind(b"\n")) > 0:
-        piece = piece[: end + end % 2]  # between two characters, in UTF-16 too
     # A table is not prose, so no text is too odd (the threshold) and none declares its own encoding.
     matches = charset_normalizer.from_bytes(
         piece, cp_isolation=_ENCODINGS, threshold=100, preemptive_behaviour=False
