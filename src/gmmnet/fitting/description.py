@@ -1,8 +1,92 @@
-"""What a fit chose and why, in plain words."""
+"""What a fit chose and why, in plain words. It reads the record that `record.py` leaves in the metadata."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
+
+_MOST_NAMED = 8
 
 
 def describe(metadata: Mapping[str, Any]) -> list[str]:
-    return []
+    """Sentences about the fit, or none if the metadata does not come from one."""
+    parts = (_rows, _columns, _components, _shrinkage, _em, _tuning, _outliers)
+    try:
+        return [line for part in parts for line in part(metadata["fit"])]
+    except (
+        KeyError,
+        TypeError,
+        ValueError,
+        OverflowError,
+    ):  # metadata is free-form, so "fit" may be anything
+        return []
+
+
+def _rows(fit: Mapping[str, Any]) -> Iterator[str]:
+    yield f"Fitted to {_count(fit['rows'], 'row')}."
+    if fit["unlabelled_rows"]:
+        yield f"{_count(fit['unlabelled_rows'], 'unlabelled row')} took part in EM."
+    if fit["missing_cells"]:
+        yield f"{_count(fit['missing_cells'], 'missing cell')}: integrated out, not filled in."
+    if fit["folds"]:
+        grouped = ", with each group inside one fold" if fit["grouped"] else ""
+        yield f"Cross-validation held out {_count(fit['held_out_rows'], 'row')} in {_count(fit['folds'], 'fold')}{grouped}."
+
+
+def _columns(fit: Mapping[str, Any]) -> Iterator[str]:
+    for kind, names in (("Constant", fit["constant_columns"]), ("Blank", fit["blank_columns"])):
+        if names:
+            more = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
+            yield f"{kind} columns, which change no label: {', '.join(map(repr, names[:_MOST_NAMED]))}{more}."
+
+
+def _components(fit: Mapping[str, Any]) -> Iterator[str]:
+    fewest, most = min(fit["components"]), max(fit["components"])
+    amount = f"{most}" if fewest == most else f"{fewest} to {most}"
+    each = " in each class" if len(fit["components"]) > 1 else ""
+    yield f"Components: {amount}{each}, {_reason(fit['components_from'])}."
+    if fit["components_from"] == "search":
+        losses = ", ".join(f"{rung['components']}: {rung['loss']:.4f}" for rung in fit["search"])
+        yield f"Held-out loss by components{each}: {losses}. A larger model must win by more than noise."
+
+
+def _shrinkage(fit: Mapping[str, Any]) -> Iterator[str]:
+    if fit["shrinkage"] == 0:
+        yield "Shrinkage: none, so the covariances are fitted by maximum likelihood."
+    else:
+        yield (
+            f"Shrinkage: {fit['shrinkage']:.3g} towards the pooled covariance, {100 * fit['isotropy']:g}% of it "
+            f"made spherical, {_reason(fit['shrinkage_from'])}."
+        )
+
+
+def _em(fit: Mapping[str, Any]) -> Iterator[str]:
+    iterations = _count(fit["iterations"], "iteration")
+    yield f"EM converged in {iterations}." if fit["converged"] else f"EM stopped at max_iter, {iterations}."
+
+
+def _tuning(fit: Mapping[str, Any]) -> Iterator[str]:
+    if tuning := fit["tuning"]:
+        yield (
+            f"Tuned for the labels: temperature {tuning['temperature']:.3g} and {_count(tuning['steps'], 'step')} "
+            f"of descent took the held-out loss from {tuning['loss_before']:.4f} to {tuning['loss']:.4f}. "
+            "For sampling or calibrated densities, fit without tuning."
+        )
+    else:
+        yield "Not tuned: this is the likelihood model."
+
+
+def _outliers(fit: Mapping[str, Any]) -> Iterator[str]:
+    if fit["contamination"] is not None:
+        rows = "held-out" if fit["folds"] else "training"
+        yield f"The outlier threshold flags about {100 * fit['contamination']:g}% of {rows} rows."
+
+
+def _reason(source: str) -> str:
+    return {
+        "given": "as given",
+        "search": "chosen by cross-validation",
+        "default": "as nothing could be held out",
+    }[source]
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -35,8 +35,9 @@ def canonical(batch: Batch) -> Batch:
     )
 
 
-def split(batch: Batch, generator: np.random.Generator, wanted: int) -> list[Fold]:
+def split(batch: Batch, seed: int, wanted: int) -> list[Fold]:
     """Up to `wanted` folds of a canonical batch. Every class keeps some training rows in each."""
+    generator = np.random.default_rng(seed)
     if batch.groups is None:
         places = _stratified(batch.classes, generator)
         common = batch.weights >= max(FOLDS, _COMMON_SHARE * batch.weights.sum())

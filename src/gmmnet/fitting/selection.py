@@ -1,20 +1,26 @@
 """Choosing the number of components and the prior by cross-validation."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
 
 from gmmnet import progress
+from gmmnet.components import Components
 from gmmnet.fitting.census import Census
 from gmmnet.fitting.data import Batch
 from gmmnet.fitting.em import e_step_on, run_em
-from gmmnet.fitting.families import FAMILIES, Family
+from gmmnet.fitting.folds import FOLDS, Fold, split
 from gmmnet.fitting.judge import Judge
-from gmmnet.fitting.settings import Settings
+from gmmnet.fitting.problem import Problem
 from gmmnet.fitting.start import initial_statistics
 from gmmnet.fitting.statistics import Prior, Statistics
+
+_ENOUGH_HELD_OUT = 3000  # rows; a larger table needs fewer folds
+_MAX_FOLD_WORK = 2**31  # multiplications to factor every fold's covariances once
+_FOLD_ITERATIONS = 10
 
 _CLASSIFIER_LADDER = (1, 2, 4, 8, 16)
 _DENSITY_LADDER = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32)  # finer, since here the count is what users look at
@@ -22,12 +28,12 @@ _ROWS_PER_COMPONENT = 10
 _MAX_SEARCHED_BYTES = 2**27  # of covariances; the search climbs no higher
 _PATIENCE = 2  # rungs without a gain
 _REQUIRED_GAIN = 0.5  # in standard errors, for a larger model to be preferred
-_FOLD_ITERATIONS = 10
 
 _STRENGTHS = 4.0 ** np.arange(-4, 7)  # in rows for each column
 _ISOTROPIES = (1e-6, 1e-4, 1e-2, 0.1, 0.3, 1.0)
-_GridPoint = tuple[int, int]
+_GridPoint = tuple[int, int]  # an index into each
 _USUAL: _GridPoint = (4, 3)  # one row a column, a tenth of it spherical
+_LEAST_PRIOR_GAIN = 1e-5
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,105 +41,125 @@ class Candidate:
     counts: np.ndarray  # (c,) components in each class
     prior: Prior
     loss: float  # held out; NaN where nothing could be
-    fold_statistics: tuple[Statistics, ...] = ()
 
 
-def working_prior(batch: Batch, settings: Settings) -> Prior:
-    """The prior under which EM shares the rows out. A searched one replaces it for the last M-step."""
-    return _prior_at(_USUAL, batch, settings)
+@dataclass(frozen=True, eq=False)
+class Selection:
+    best: Candidate
+    tried: Sequence[Candidate]  # the best prior on each rung of the ladder
+    folds: Sequence[Fold]  # none if the table is too small to split
+    fold_models: Sequence[Components]  # the best candidate, fitted to each fold
 
 
-def default_candidate(batch: Batch, asked: np.ndarray | None, settings: Settings) -> Candidate:
-    """What is fitted when there is no search."""
-    counts = np.ones(batch.classes.max() + 1, int) if asked is None else asked
-    return Candidate(counts, working_prior(batch, settings), np.nan)
-
-
-def select(
-    batch: Batch, asked: np.ndarray | None, judge: Judge, settings: Settings, seed: int
-) -> tuple[Candidate, list[Candidate]]:
-    """Climb the ladder of component counts. Returns the best rung, and each one that was tried."""
-    ladder = list(_ladder(batch, settings)) if asked is None else [asked]
+def select(problem: Problem) -> Selection:
+    """Climb a ladder of component counts for as long as the held-out loss falls."""
+    ladder, folds = list(_ladder(problem)), split(problem.batch, problem.seed, _folds_wanted(problem))
+    if not folds:
+        return Selection(Candidate(ladder[0], _prior_at(problem, _USUAL), np.nan), (), (), ())
+    judge = Judge.of(folds, problem.settings.n_jobs)
     tried: list[Candidate] = []
     point, best_losses, misses = _USUAL, None, 0
     with progress.task("Cross-validating", len(ladder)) as advance:
         for counts in ladder:
-            fitted = tuple(_fit_fold(fold.training, counts, settings, seed) for fold in judge.folds)
-            point, losses = _best_prior(batch, fitted, judge, settings, point)
-            candidate = Candidate(
-                counts, _prior_at(point, batch, settings), float(judge.shares @ losses), fitted
-            )
-            tried.append(replace(candidate, fold_statistics=()))
+            prior = em_prior(problem, _prior_at(problem, point))
+            fitted = [_fit_fold(problem, fold.training, counts, prior) for fold in folds]
+            point, losses = _best_prior(problem, fitted, judge, point)
+            tried.append(Candidate(counts, _prior_at(problem, point), float(judge.shares @ losses)))
             advance(1)
             if best_losses is None or _is_gain(best_losses - losses, judge):
-                best, best_losses, misses = candidate, losses, 0
+                best, best_fitted, best_losses, misses = tried[-1], fitted, losses, 0
             elif (misses := misses + 1) == _PATIENCE:
                 break
-    return best, tried
+    return Selection(best, tried, folds, _models(best_fitted, best.prior))
+
+
+def em_prior(problem: Problem, prior: Prior) -> Prior:
+    """The prior under which EM shares the rows out. The chosen one replaces it for the last M-step."""
+    usual = _prior_at(problem, _USUAL)
+    if _EM == 1:
+        return Prior(min(prior.strength, usual.strength), min(prior.isotropy, usual.isotropy))
+    if _EM == 2:
+        return prior
+    return usual
+
+
+_EM = 0
+
+
+def _folds_wanted(problem: Problem) -> int:
+    settings, rows = problem.settings, problem.class_rows
+    is_fixed = problem.counts is not None and settings.shrinkage != "auto" and not settings.tune
+    if problem.width == 0 or (is_fixed and settings.contamination is None):
+        return 0
+    work = math.prod(problem.family.shape(len(rows), problem.width)) * problem.width
+    return max(1, min(FOLDS, math.ceil(FOLDS * _ENOUGH_HELD_OUT / rows.sum()), _MAX_FOLD_WORK // work))
+
+
+def _ladder(problem: Problem) -> Iterator[np.ndarray]:
+    rows = problem.class_rows
+    if problem.counts is not None and problem.width:
+        yield problem.counts
+        return
+    rungs = _CLASSIFIER_LADDER if len(rows) > 1 else _DENSITY_LADDER
+    top = int(problem.settings.max_components or rungs[-1])
+    last = 0
+    for rung in (*rungs, *(rungs[-1] * 2**step for step in range(1, top.bit_length()))):
+        counts = np.clip(rows // _ROWS_PER_COMPONENT, 1, min(rung, top))
+        total = int(counts.sum())
+        size = 8 * math.prod(problem.family.shape(total, problem.width))
+        if total == last or (last and size > _MAX_SEARCHED_BYTES):
+            return
+        last = total
+        yield counts
+
+
+def _fit_fold(problem: Problem, training: Batch, counts: np.ndarray, prior: Prior) -> Statistics:
+    settings = problem.settings
+    start = initial_statistics(training, counts, problem.family, problem.seed, settings.n_jobs)
+    if counts.max() == 1 and Census.of(training).is_complete:
+        return start
+    iterations = min(settings.max_iter, _FOLD_ITERATIONS)
+    return run_em(e_step_on(training, settings.n_jobs), start, prior, iterations, settings.tol).statistics
 
 
 def _is_gain(gains: np.ndarray, judge: Judge) -> bool:
     return bool(judge.shares @ gains > _REQUIRED_GAIN * judge.standard_error(gains))
 
 
-def _ladder(batch: Batch, settings: Settings) -> Iterator[np.ndarray]:
-    family, width = FAMILIES[settings.covariance_type], batch.rows.shape[1]
-    rows = np.bincount(batch.classes[batch.classes >= 0])
-    rungs = _CLASSIFIER_LADDER if len(rows) > 1 else _DENSITY_LADDER
-    top = settings.max_components or rungs[-1]
-    doubled = [rungs[-1] * 2**step for step in range(1, int(top).bit_length())]
-    last = 0
-    for rung in (*rungs, *doubled):
-        counts = np.clip(rows // _ROWS_PER_COMPONENT, 1, min(rung, top))
-        total = int(counts.sum())
-        if total == last or (last and 8 * np.prod(family.shape(total, width)) > _MAX_SEARCHED_BYTES):
-            return
-        last = total
-        yield counts
-
-
-def _fit_fold(training: Batch, counts: np.ndarray, settings: Settings, seed: int) -> Statistics:
-    family: Family = FAMILIES[settings.covariance_type]
-    start = initial_statistics(training, counts, family, np.random.default_rng(seed), settings.n_jobs)
-    if counts.max() == 1 and Census.of(training).is_complete:
-        return start
-    iterations = min(settings.max_iter, _FOLD_ITERATIONS)
-    prior = working_prior(training, settings)
-    return run_em(e_step_on(training, settings.n_jobs), start, prior, iterations, settings.tol).statistics
-
-
 def _best_prior(
-    batch: Batch, fitted: tuple[Statistics, ...], judge: Judge, settings: Settings, start: _GridPoint
+    problem: Problem, fitted: Sequence[Statistics], judge: Judge, start: _GridPoint
 ) -> tuple[_GridPoint, np.ndarray]:
     """Only the M-step is repeated for each prior; the rows stay shared out as they are."""
 
     @cache
     def losses(point: _GridPoint) -> np.ndarray:
-        prior = _prior_at(point, batch, settings)
-        return judge.losses([statistics.maximise(prior).whitened() for statistics in fitted], settings.tune)
+        return judge.losses(_models(fitted, _prior_at(problem, point)), tempered=problem.settings.tune)
 
-    searched = isinstance(settings.shrinkage, str)
-    best = _descend(lambda point: judge.shares @ losses(point), start) if searched else start
+    is_searched = problem.settings.shrinkage == "auto"
+    best = _walk_downhill(lambda point: judge.shares @ losses(point), start) if is_searched else start
     return best, losses(best)
 
 
-def _descend(loss: Callable[[_GridPoint], float], point: _GridPoint) -> _GridPoint:
-    """Walk downhill on the grid of priors until no neighbour is lower by enough to matter."""
+def _models(fitted: Sequence[Statistics], prior: Prior) -> list[Components]:
+    return [statistics.maximise(prior).whitened() for statistics in fitted]
+
+
+def _walk_downhill(loss: Callable[[_GridPoint], float], point: _GridPoint) -> _GridPoint:
     moves = [(1, 0), (-1, 0), (0, 1), (0, -1)]
     while True:
         for move in moves:
             strength, isotropy = point[0] + move[0], point[1] + move[1]
-            inside = 0 <= strength < len(_STRENGTHS) and 0 <= isotropy < len(_ISOTROPIES)
-            if inside and loss((strength, isotropy)) < loss(point) - 1e-5:
+            is_inside = 0 <= strength < len(_STRENGTHS) and 0 <= isotropy < len(_ISOTROPIES)
+            if is_inside and loss((strength, isotropy)) < loss(point) - _LEAST_PRIOR_GAIN:
                 point = (strength, isotropy)
-                moves.sort(key=move.__ne__)  # keep going the same way
+                moves.sort(key=move.__ne__)  # try the same way first
                 break
         else:
             return point
 
 
-def _prior_at(point: _GridPoint, batch: Batch, settings: Settings) -> Prior:
-    if not isinstance(settings.shrinkage, str):
-        return Prior(float(settings.shrinkage), _ISOTROPIES[_USUAL[1]])
+def _prior_at(problem: Problem, point: _GridPoint) -> Prior:
+    if problem.settings.shrinkage != "auto":
+        return Prior(float(problem.settings.shrinkage), _ISOTROPIES[_USUAL[1]])
     # A row counts as the mean weight of one, so that the search does not depend on the weights' units.
-    return Prior(float(_STRENGTHS[point[0]] * batch.weights.mean()), _ISOTROPIES[point[1]])
+    return Prior(float(_STRENGTHS[point[0]] * problem.batch.weights.mean()), _ISOTROPIES[point[1]])

@@ -11,7 +11,7 @@ from gmmnet.kernels.kmeans import cluster
 
 
 def initial_statistics(
-    batch: Batch, counts: np.ndarray, family: Family, generator: np.random.Generator, n_jobs: int | None
+    batch: Batch, counts: np.ndarray, family: Family, seed: int, n_jobs: int | None
 ) -> Statistics:
     """The statistics of `counts[i]` clusters in class i, or fewer if it has too few distinct rows.
 
@@ -20,6 +20,7 @@ def initial_statistics(
     edges = np.searchsorted(batch.classes, np.arange(len(counts) + 1))
     rows, weights = batch.rows[edges[0] :], batch.weights[edges[0] :]
     edges -= edges[0]
+    generator = np.random.default_rng(seed)
     members = np.empty(len(rows), np.int64)
     centres, bounds = [], [0]
     for count, first, last in zip(counts, edges[:-1], edges[1:], strict=True):

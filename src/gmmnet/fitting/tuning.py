@@ -1,4 +1,7 @@
-"""Making a likelihood model a better classifier: a temperature, then descent for as long as it helps."""
+"""Making a likelihood model a better classifier: a temperature, then descent for as long as it helps.
+
+The result is a mixture of the same family, in which every class has the weight that it had before.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -8,76 +11,73 @@ import numpy as np
 
 from gmmnet import progress
 from gmmnet.components import Components
-from gmmnet.fitting import descent as D
 from gmmnet.fitting.data import Batch
 from gmmnet.fitting.descent import BATCH_ROWS, Descent
 from gmmnet.fitting.families import Family
 from gmmnet.fitting.frames import frame_type
-from gmmnet.fitting.gaussians import with_priors, Gaussians
+from gmmnet.fitting.gaussians import with_priors
 from gmmnet.fitting.judge import Judge
+from gmmnet.fitting.tilt import tilt_towards
 
-_STOPS = (12, 24, 48, 100, 200)
-_PATIENCE = 2
-_MAX_WORK = 10**11  # multiplications in one run
+_STOPS = (0, 12, 24, 48, 100, 200)  # step counts at which the folds are judged
+_PATIENCE = 2  # stops without a gain
+_MAX_WORK = 10**11  # multiplications in one descent; past it, only the temperature is fitted
 
 
 @dataclass(frozen=True, eq=False)
 class Schedule:
-    """How to tune, as found on the folds."""
+    """How to tune, as found on the folds. A sharpness multiplies every precision: it is 1 / temperature."""
 
-    sharpness: float  # the factor on every precision before the descent
+    priors: np.ndarray  # (c,) the class weights to keep
+    sharpness_before: float
     steps: int
-    final_sharpness: float  # and after it
+    sharpness_after: float
     loss: float  # held out
-    priors: np.ndarray | None  # class weights that tuning must keep
-
-
-def temper(components: Components, sharpness: float, priors: np.ndarray | None) -> Components:
-    """A multiple of a weighted Gaussian's log-score is again one, so the result is still a mixture."""
-    log_peaks, whiteners = sharpness * components.log_peaks, np.sqrt(sharpness) * components.whiteners
-    return with_priors(replace(components, log_peaks=log_peaks, whiteners=whiteners), priors)
-
-
-def _noise(model):
-    if not D._NOISE:
-        return np.zeros(1)
-    g = Gaussians.of(model)
-    return np.linalg.cholesky(np.einsum("k,kij->ij", g.weights, g.covariances)).T
+    untuned_loss: float
 
 
 def plan(
-    models: Sequence[Components], family: Family, judge: Judge, priors: np.ndarray | None, seed: int
-) -> tuple[Schedule, list[Components]]:
-    """The best schedule for the folds' `models`, and those models as it leaves them."""
-    tempered = partial(temper, priors=priors)
-    sharpness, loss = judge.best_sharpness(models, tempered)
-    best, best_models = (
-        Schedule(sharpness, 0, 1.0, loss, priors),
-        [tempered(model, sharpness) for model in models],
-    )
+    models: Sequence[Components], family: Family, judge: Judge, priors: np.ndarray, seed: int
+) -> tuple[Schedule | None, Sequence[Components]]:
+    """The best schedule for the folds' `models`, or None if none helps, and the models as it leaves them."""
     step_work = BATCH_ROWS * frame_type(family).work(*models[0].means.shape)
     stops = [steps for steps in _STOPS if steps * step_work <= _MAX_WORK]
-    if not stops:
-        return best, best_models
-    pairs = zip(best_models, judge.folds, models, strict=True)
-    runs = [Descent(model, family, fold.training, priors, seed, _noise(m)) for model, fold, m in pairs]
-    misses = 0
+    before = judge.best_sharpness(models, partial(_temper, priors=None))[0] if stops[-1] else 1.0
+    tuned = [_start(model, family, priors, before) for model in models]
+    pairs = zip(tuned, judge.folds, strict=True)
+    descents = (
+        [Descent(model, family, fold.training, priors, seed) for model, fold in pairs] if stops[-1] else []
+    )
+    untuned_loss = float(judge.shares @ judge.losses(models, tempered=False))
+    best, least, misses = None, np.inf, 0
     with progress.task("Tuning", len(stops)) as advance:
         for steps in stops:
-            tuned = [run.run_to(steps) for run in runs]
-            final_sharpness, loss = judge.best_sharpness(tuned, tempered)
+            tuned = [descent.run_to(steps) for descent in descents] if steps else tuned
+            after, loss = judge.best_sharpness(tuned, partial(_temper, priors=priors))
             advance(1)
-            if loss < best.loss:
-                best = replace(best, steps=steps, final_sharpness=final_sharpness, loss=loss)
-                best_models, misses = [tempered(model, final_sharpness) for model in tuned], 0
-            elif (misses := misses + 1) == _PATIENCE:
+            if loss < untuned_loss and loss < least:
+                best = Schedule(priors, before, steps, after, loss, untuned_loss)
+                models = [_temper(model, after, priors) for model in tuned]
+            least, misses = min(least, loss), 0 if loss < least else misses + 1
+            if misses == _PATIENCE:
                 break
-    return best, best_models
+    return best, models
 
 
 def tune(model: Components, family: Family, batch: Batch, schedule: Schedule, seed: int) -> Components:
-    noise = _noise(model)
-    model = temper(model, schedule.sharpness, schedule.priors)
+    model = _start(model, family, schedule.priors, schedule.sharpness_before)
     if schedule.steps:
-        model = Descent(model, family, batch, schedule.priors, seed, noise).run_to(schedule.steps)
-    return temper(model, schedule.final_sharpness, schedule.priors)
+        model = Descent(model, family, batch, schedule.priors, seed).run_to(schedule.steps)
+    return _temper(model, schedule.sharpness_after, schedule.priors)
+
+
+def _start(model: Components, family: Family, priors: np.ndarray, sharpness: float) -> Components:
+    if sharpness != 1:
+        model = tilt_towards(_temper(model, sharpness, None), family, priors)
+    return with_priors(model, priors)
+
+
+def _temper(model: Components, sharpness: float, priors: np.ndarray | None) -> Components:
+    """A multiple of a weighted Gaussian's log-score is again one, so the result is still a mixture."""
+    log_peaks, whiteners = sharpness * model.log_peaks, np.sqrt(sharpness) * model.whiteners
+    return with_priors(replace(model, log_peaks=log_peaks, whiteners=whiteners), priors)
