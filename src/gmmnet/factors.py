@@ -5,6 +5,7 @@ field names are also their names in the model file.
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -183,6 +184,34 @@ class SegmentSum:
 
 WeightedFactor = Dense | Triangular | Block | Diagonal
 Factor = WeightedFactor | Tile | Gather | SegmentSum
+
+
+def sparse_matrix(factor: Factor) -> Any:
+    """The factor as a float64 SciPy CSR array of shape (outputs, inputs)."""
+    from scipy import sparse  # running a network does not need SciPy
+
+    # In every factor, each output reads one run of neighbouring inputs.
+    outputs = np.arange(factor.outputs)
+    firsts: np.ndarray | int
+    lengths: np.ndarray | int
+    match factor:
+        case Dense() | Triangular():
+            firsts, lengths, weights = 0, factor.inputs, factor.weights.ravel()
+        case Block():
+            _, height, width = factor.weights.shape
+            blocks = np.broadcast_to(factor.weights, (factor.count, height, width))
+            firsts, lengths, weights = outputs // height * width, width, blocks.ravel()
+        case Diagonal():
+            firsts, lengths, weights = outputs, 1, factor.weights
+        case Tile():
+            firsts, lengths, weights = outputs % factor.inputs, 1, np.ones(factor.outputs)
+        case Gather():
+            firsts, lengths, weights = factor.indices, 1, np.ones(factor.outputs)
+        case SegmentSum():
+            firsts, lengths, weights = factor.bounds[:-1], np.diff(factor.bounds), np.ones(factor.inputs)
+    bounds = np.append(0, np.broadcast_to(lengths, outputs.shape).cumsum())
+    columns = np.arange(len(weights)) + np.repeat(firsts - bounds[:-1], lengths)
+    return sparse.csr_array((weights.astype(np.float64), columns, bounds), (factor.outputs, factor.inputs))
 
 
 def _freeze_weights(factor: WeightedFactor, dimensions: int) -> None:

@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike
 from gmmnet import limits
 from gmmnet.activations import Activation
 from gmmnet.errors import RefusalError
-from gmmnet.factors import Factor, WeightedFactor
+from gmmnet.factors import Factor, WeightedFactor, sparse_matrix
 from gmmnet.fields import finite_array
 
 CHUNK_VALUES = 2**18  # values held at once while rows pass through layers: small enough to stay in cache
@@ -71,9 +71,12 @@ class Layer:
 
     def dense_weights(self) -> np.ndarray:
         """(outputs, inputs): the factors multiplied out in float64, then rounded once."""
+        *earlier, last = (sparse_matrix(factor) for factor in self.factors)
         weights = np.empty((self.outputs, self.inputs), self.bias.dtype)
-        step = max(1, CHUNK_VALUES // self.widest)
-        for start in range(0, self.inputs, step):
-            unit_rows = np.eye(min(step, self.inputs - start), self.inputs, start)
-            weights[:, start : start + step] = self.multiply(unit_rows).T
+        step = max(1, 16 * CHUNK_VALUES // self.widest)
+        for start in range(0, self.outputs, step):
+            rows = last[start : start + step]
+            for matrix in reversed(earlier):
+                rows = rows @ matrix
+            weights[start : start + step] = rows.toarray()
         return weights

@@ -1,6 +1,7 @@
 """A feed-forward network as an immutable value, and how to run it."""
 
 import json
+import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from itertools import pairwise
@@ -120,11 +121,19 @@ class Network:
         return self._map_rows(X, lambda inputs: logspace.log_sum_exp(self._log_joint(inputs)) < threshold)
 
     def dense_layers(self) -> list[tuple[np.ndarray, np.ndarray, str]]:
-        """Every layer as (weights (out, in), bias, activation name). Feed the first with `x - centre`."""
-        size = sum(layer.outputs * layer.inputs for layer in self._layers) * self.dtype.itemsize
+        """Every layer as (weights (out, in), bias, activation name). Feed the first with `x - centre`.
+
+        The arrays have the network's precision, except where an `exact` network's exponentials would
+        underflow float32 without their log-sum-exp. Then the same numbers come as float64.
+        """
+        dtype = self._dense_dtype
+        size = sum(layer.outputs * layer.inputs for layer in self._layers) * dtype.itemsize
         remedy = "Keep the network factored, or compile one with fewer units."
         limits.check_limit(size, limits.MAX_DENSE_BYTES, "bytes of dense weights", remedy)
-        return [(layer.dense_weights(), layer.bias.copy(), layer.activation.name) for layer in self._layers]
+        return [
+            (layer.dense_weights().astype(dtype, copy=False), layer.bias.astype(dtype), layer.activation.name)
+            for layer in self._layers
+        ]
 
     def __repr__(self) -> str:
         return (
@@ -153,6 +162,20 @@ class Network:
         if len(last.factors) == 1 and isinstance(last.factors[0], SegmentSum) and not last.bias.any():
             return last.factors[0].bounds
         return None
+
+    @property
+    def _dense_dtype(self) -> np.dtype:
+        """The narrowest precision in which the layers, run one after another, keep the certificate."""
+        if self._log_sum_exp_bounds is None:
+            return self.dtype
+        for dtype in (self.dtype, np.dtype(np.float64)):
+            smallest = np.finfo(dtype).tiny / np.finfo(dtype).eps
+            if self._row_test.floor - self.log_scale >= math.log(smallest):
+                return dtype
+        raise RefusalError(
+            "As dense layers this network's exponentials would underflow, even in float64. "
+            "Use its log_joint, or compile deep-relu."
+        )
 
     def _map_rows(self, X: Any, function: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
         """Apply `function` to the centred rows, a chunk at a time so that memory does not grow with them."""
