@@ -133,7 +133,7 @@ class TensorScorer:
         return (tops + totals.log()).T
 
     def _chunks(self, rows: "Tensor") -> Iterator[_Chunk]:
-        """Every row once. Rows with equally many missing cells share one batched solve, whatever the cells."""
+        """Every row once. Rows with equally many missing cells, wherever they lie, share one solve."""
         step = max(1, self._chunk_values // self._means.numel())
         for start in range(0, len(rows), step):
             block = rows[start : start + step].to(self._dtype)
