@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pytest
 from numpy.testing import assert_array_equal
-from table_forms import CLEAN, FORMS, LABELS, NAMES, NUMBERS, npy, parquet, workbook
 
 from gmmnet.tables import open_table
+from table_forms import CLEAN, FORMS, LABELS, NAMES, NUMBERS, npy, parquet, workbook
 
 
 @pytest.mark.parametrize("expected", [(), ["kind"]], ids=["unaided", "target known"])

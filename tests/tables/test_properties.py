@@ -7,10 +7,10 @@ from contextlib import suppress
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from table_forms import FORMS, npy
 
 from gmmnet import RefusalError
 from gmmnet.tables import coded_column, csv_header, csv_rows
+from table_forms import FORMS, npy
 
 AWKWARD = ["a", "007", "NA", "1.10", "é", "a,b", "a;b", 'say "hi"', '"', "two\nlines", '","', "=1+1", "a\tb"]
 

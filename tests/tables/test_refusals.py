@@ -8,12 +8,12 @@ import zipfile
 
 import numpy as np
 import pytest
-from table_forms import CLEAN, FORMS, npy, parquet
-from table_forms import workbook as xlsx
 
 from gmmnet import RefusalError
 from gmmnet.tables import open_table, workbook
 from gmmnet.tables.limits import MAX_ROW_CHARACTERS
+from table_forms import CLEAN, FORMS, npy, parquet
+from table_forms import workbook as xlsx
 
 GOOD = "1.5,2\n" * 30
 

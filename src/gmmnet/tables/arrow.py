@@ -23,6 +23,13 @@ def from_strings(texts: Sequence[str]) -> pa.Array:
     return pa.Array.from_buffers(pa.string(), len(encoded), buffers)
 
 
+def buffer(content: bytes) -> pa.Buffer:
+    """A copy that Arrow owns. Its threads may be the last to hold it, and must not then call into Python."""
+    owned = pa.allocate_buffer(len(content))
+    pa.FixedSizeBufferWriter(owned).write(content)
+    return owned
+
+
 def string(text: str) -> pa.Scalar:
     return from_strings([text])[0]
 

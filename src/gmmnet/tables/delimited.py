@@ -23,8 +23,10 @@ from gmmnet.tables.reader import Block, Options
 from gmmnet.tables.source import Source
 
 _SEPARATORS = "\t;,|"  # a tie goes to the earlier, which is the less likely to be part of a cell
+_HEAD_CHARACTERS = 2**20
 _HEAD_CELLS = 50_000
 _FEWEST_HEAD_ROWS = 12
+_THREAD_BYTES = 2**20
 _FIRST_RUN_CHARACTERS = 2**17
 
 
@@ -49,18 +51,16 @@ class DelimitedReader:
     ) -> Iterator[Block]:
         pieces = _body(text.read_text(self._source, advance), self._characters_above)
         row = self._rows_above + 1
-        for run in text.whole_rows(pieces, self.separator, self._source.name, row):
-            run = self._unpad_quotes(run)
-            table = self._parse_clean(run, numbers, texts, parser.mark)
-            if table is None:
-                table = self._parse_as_text(run, row)
+        try:
+            for run in map(self._unpad_quotes, text.whole_rows(pieces, self.separator)):
+                table = self._parse_clean(run, numbers, texts, parser.mark) or self._parse_as_text(run, row)
                 kept = _holds_anything(table)
-            else:
-                kept = np.ones(len(table), bool)
-            cells = table if kept.all() else table.filter(arrow.from_numpy(kept))
-            columns = [[cells[str(index)].combine_chunks() for index in group] for group in (numbers, texts)]
-            yield Block(columns[0], columns[1], row + np.flatnonzero(kept))
-            row += len(table)
+                cells = table if kept.all() else table.filter(arrow.from_numpy(kept))
+                columns = [[cells[str(at)].combine_chunks() for at in group] for group in (numbers, texts)]
+                yield Block(columns[0], columns[1], row + np.flatnonzero(kept))
+                row += len(table)
+        except text.RowError as error:
+            raise error.refusal(self._source.name, row) from error
 
     def _parse_clean(
         self, run: str, numbers: Sequence[int], texts: Sequence[int], mark: str | None
@@ -73,7 +73,7 @@ class DelimitedReader:
             column_types=types, include_columns=list(types), null_values=MISSING, decimal_point=mark or "."
         )
         with suppress(pa.ArrowInvalid):
-            table = self._parse(run, options)
+            table = self._parse(run, options, _THREAD_BYTES)
             if (mark or "0x" not in run) and _holds_anything(table).all():
                 return table
         return None
@@ -87,12 +87,13 @@ class DelimitedReader:
         except pa.ArrowInvalid:
             return self._parse(self._even_out(run, first_row), options)
 
-    def _parse(self, run: str, options: pyarrow.csv.ConvertOptions) -> pa.Table:
-        content = run.encode()
+    def _parse(self, run: str, options: pyarrow.csv.ConvertOptions, share: int | None = None) -> pa.Table:
+        """Threads take `share` bytes at a time, and a longer row is an error. By default one takes all."""
+        content = arrow.buffer(run.encode())
         names = [str(index) for index in range(len(self.names))]
         return pyarrow.csv.read_csv(
-            pa.py_buffer(content),
-            pyarrow.csv.ReadOptions(column_names=names, block_size=len(content) + 1, use_threads=False),
+            content,
+            pyarrow.csv.ReadOptions(column_names=names, block_size=share or len(content) + 1),
             # Empty lines are kept as rows until later, so that rows can be numbered as the user sees them.
             pyarrow.csv.ParseOptions(
                 delimiter=self.separator, newlines_in_values=True, ignore_empty_lines=False
@@ -128,11 +129,14 @@ class DelimitedReader:
 def _read_head(source: Source) -> str:
     """Whole lines from the start of the text."""
     head = ""
-    for piece in text.read_text(source):
-        if len(head) >= MAX_ROW_CHARACTERS // 2 and "\n" in head and piece:
-            return head[: head.rindex("\n") + 1]
-        head += piece
-        text.check_line_length(len(head.partition("\n")[0]), source.name, 1)
+    try:
+        for piece in text.read_text(source):
+            head += piece
+            text.check_line_length(head)
+            if len(head) >= _HEAD_CHARACTERS and "\n" in head:
+                return head[: head.rindex("\n") + 1]
+    except text.RowError as error:
+        raise error.refusal(source.name, 1 + head.count("\n")) from error
     return head
 
 

@@ -17,42 +17,59 @@ PIECE_BYTES = 4 * 2**20  # at most MAX_ROW_CHARACTERS, so that only a row that s
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # bytes that are valid in an earlier one are almost never a later
 _GZIP_MAGIC = b"\x1f\x8b"
 _SAVE_AS = "Save it as CSV in UTF-8, or as xlsx, Parquet or .npy."
+_UNCLOSED_QUOTE = (
+    "a cell opens with a quotation mark but does not end with one. "
+    "Put the whole cell in quotes, and double each quotation mark inside it."
+)
+
+
+class RowError(Exception):
+    """A fault `ahead` rows past the text given out so far. Only the reader counts the rows."""
+
+    def __init__(self, fault: str, ahead: int = 0) -> None:
+        super().__init__(fault)
+        self._ahead = ahead
+
+    def refusal(self, name: str, next_row: int) -> RefusalError:
+        return RefusalError(f"{name}, row {next_row + self._ahead}: {self}")
 
 
 def read_text(source: Source, advance: Advance = lambda _bytes: None) -> Iterator[str]:
-    """The text in pieces that end anywhere, with every kind of line end as "\\n"."""
+    """The text in pieces, with every kind of line end as "\\n"."""
     line_ends = io.IncrementalNewlineDecoder(None, translate=True)
     for piece in _decoded(_read_bytes(source, advance), source.name):
-        if "\0\0\0" in piece[:1000] or "\0" in piece[:4]:
-            raise RefusalError(f"{source.name} is not a table that gmmnet can read. {_SAVE_AS}")
+        if "\0" in piece[:4] or "\0\0\0" in piece[:1000]:
+            raise RefusalError(f"{source.name} holds something other than text. {_SAVE_AS}")
         yield line_ends.decode(piece)
     yield line_ends.decode("", final=True)
 
 
-def whole_rows(pieces: Iterable[str], separator: str, name: str, first_line: int) -> Iterator[str]:
+def whole_rows(pieces: Iterable[str], separator: str) -> Iterator[str]:
     """Cut text between rows, which is at a line end that is not inside quotes."""
     complete = _complete_rows(separator)
-    pending, line = "", first_line
+    pending = ""
     for piece in pieces:
-        check_line_length(len(pending) + len(piece.partition("\n")[0]), name, line, pending)
         text = pending + piece
-        end = complete.match(text).end() if '"' in text else text.rfind("\n") + 1  # type: ignore[union-attr]
+        check_line_length(text, len(pending))
+        rows = complete.match(text) if '"' in text else None
+        end = rows.end() if rows else text.rfind("\n") + 1
         if end:
             yield text[:end]
-        pending, line = text[end:], line + text.count("\n", 0, end)
+        pending = text[end:]
     if pending:
         if not complete.fullmatch(pending + "\n"):
-            raise _unclosed_quote(name, line)
+            raise RowError(_UNCLOSED_QUOTE)
         yield pending + "\n"
 
 
-def check_line_length(length: int, name: str, line: int, start: str = "") -> None:
-    if length <= MAX_ROW_CHARACTERS:
+def check_line_length(text: str, unfinished: int = 0) -> None:
+    """Check the first row of `text`, which is known to go on past `unfinished` characters."""
+    if len(text) <= MAX_ROW_CHARACTERS or text.find("\n", unfinished, MAX_ROW_CHARACTERS + 1) >= 0:
         return
-    if "\n" in start:
-        raise _unclosed_quote(name, line)
-    raise RefusalError(
-        f"{name}, row {line}: the line is longer than the limit of {MAX_ROW_CHARACTERS:,} characters. "
+    if "\n" in text[:unfinished]:
+        raise RowError(_UNCLOSED_QUOTE)
+    raise RowError(
+        f"the line is longer than the limit of {MAX_ROW_CHARACTERS:,} characters. "
         "Check that the file is a table with one row to a line."
     )
 
@@ -67,13 +84,6 @@ def _complete_rows(separator: str) -> re.Pattern[str]:
     stray_quote = rf'(?!{cell_start})"'  # as in 5" pipe, which stands for itself
     with_quote = f"(?:{cell_start}{quoted_cell(separator)}|{stray_quote})"
     return re.compile(rf'(?:(?>[^"\n]*+(?:{with_quote}[^"\n]*+)*\n))*')
-
-
-def _unclosed_quote(name: str, line: int) -> RefusalError:
-    return RefusalError(
-        f"{name}, row {line}: a cell opens with a quotation mark but does not end with one. "
-        "Put the whole cell in quotes, and double each quotation mark inside it."
-    )
 
 
 def _read_bytes(source: Source, advance: Advance) -> Iterator[bytes]:
@@ -96,16 +106,14 @@ def _read_bytes(source: Source, advance: Advance) -> Iterator[bytes]:
 def _decoded(pieces: Iterable[bytes], name: str) -> Iterator[str]:
     """ASCII reads the same in UTF-8 and Windows-1252, so the first piece with other bytes decides."""
     decoder = None
-    line = 1
     for piece in pieces:
         if decoder is None and not piece.isascii():
             decoder = codecs.getincrementaldecoder(_encoding_of(piece, name))()
         try:
             yield decoder.decode(piece) if decoder else piece.decode("ascii")
         except UnicodeDecodeError as error:
-            line += error.object.count(b"\n", 0, error.start)
-            raise RefusalError(f"{name}, row {line}: the text changes its encoding. {_SAVE_AS}") from error
-        line += piece.count(b"\n")
+            ahead = error.object.count(b"\n", 0, error.start)
+            raise RowError(f"the text changes its encoding. {_SAVE_AS}", ahead) from error
     if decoder and decoder.getstate()[0]:
         raise RefusalError(f"{name} is cut short in the middle of a character. Copy it again.")
 

@@ -1,0 +1,122 @@
+"""gmmnet fit, and the forms of table through the whole command."""
+
+import csv
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import gmmnet
+import table_forms
+from gmmnet import limits
+from table_forms import CLASSES, CLEAN, FORMS, HEADER, NAMES, cells, lines
+
+QUICK = "--components 1 --no-tune"
+
+
+def write(text, name="t.csv"):
+    Path(name).write_bytes(text.encode() if isinstance(text, str) else text)
+
+
+def test_every_form_gives_the_clean_file_s_model_and_predictions(command):
+    named_empty_column = lines(header=["notes", *HEADER], rows=[["", *row] for row in cells()])
+    results = {}
+    for form, content in (FORMS | {"named empty column": named_empty_column}).items():
+        write(content, "table")
+        command(f"fit table --target KIND -o m.gmmnet {QUICK}")
+        results[form] = Path("m.gmmnet").read_bytes(), command("predict m.gmmnet table --keep kind").out
+    assert [form for form in results if results[form] != results["clean"]] == []
+    model = gmmnet.load("m.gmmnet")
+    assert (model.classes.tolist(), model.columns, model.metadata["target"]) == (CLASSES, (*NAMES,), "kind")
+
+
+def test_the_command_fits_what_the_estimator_fits(command):
+    write(CLEAN)
+    command("fit t.csv --target kind -o m.gmmnet --covariance diag --max-components 2 --seed 3 --jobs 1")
+    estimator = gmmnet.MixtureClassifier(covariance_type="diag", max_components=2, random_state=3)
+    expected = estimator.fit(table_forms.NUMBERS, table_forms.LABELS).mixture_
+    assert_allclose(gmmnet.load("m.gmmnet").covariances, expected.covariances)
+
+
+def test_weights_groups_and_ignored_columns_are_no_inputs(command):
+    write("id,x,w,site\nA,0,3,p\nB,4,1,q\nC,100,0,r\n")
+    command(f"fit t.csv --ignore id --weight w --group site -o m.gmmnet {QUICK}")
+    model = gmmnet.load("m.gmmnet")
+    assert model.columns == ("x",)
+    assert_allclose(model.means, [[1]])
+
+
+def test_a_density_flags_the_given_share_of_rows(command):
+    Path("t.npy").write_bytes(table_forms.npy(np.random.default_rng(0).normal(size=(3000, 2))))
+    command(f"fit t.npy -o m.gmmnet --contamination 0.2 {QUICK}")
+    rows = command("predict m.gmmnet t.npy").rows
+    assert list(rows[0]) == ["log_density", "outlier"]
+    assert np.mean([row["outlier"] == "true" for row in rows]) == pytest.approx(0.2, abs=0.02)
+
+
+def test_blank_labels_are_counted_as_unlabelled_rows(command):
+    write(CLEAN.replace(",NA\n", ",\n", 5))
+    assert "5 " in next(
+        line
+        for line in command(f"fit t.csv --target kind -o m.gmmnet {QUICK}").out.splitlines()
+        if "label" in line
+    )
+    assert gmmnet.load("m.gmmnet").classes.tolist() == CLASSES
+
+
+@pytest.mark.parametrize(
+    ("labels", "classes"), [(["10", "-1", "2"], [-1, 2, 10]), (["7", "007", "1"], ["007", "1", "7"])]
+)
+def test_labels_become_integers_only_if_nothing_is_lost(command, labels, classes):
+    write("x,kind\n" + "".join(f"{row * 1.5},{labels[row % 3]}\n" for row in range(12)))
+    command(f"fit t.csv --target kind -o m.gmmnet {QUICK}")
+    assert gmmnet.load("m.gmmnet").classes.tolist() == classes
+
+
+@pytest.mark.parametrize(
+    ("table", "options", "message"),
+    [
+        (CLEAN, "--target knid", "Did you mean 'kind'?"),
+        (CLEAN, "", "row 5, column 'kind': 'café' is not a number"),
+        (CLEAN, "", "name it with --target"),
+        ("id,x,y\nA1,2,a\n", "--target y", "with --ignore"),
+        (CLEAN, "--target kind --ignore nothing", "no column 'nothing' (--ignore)"),
+        (CLEAN, "--target kind --group kind", "--target and --group both name"),
+        (CLEAN, "--target kind --components 0", "--components must be"),
+        (CLEAN, "--target kind --contamination 2", "contamination must be"),
+        (CLEAN, "--target length --ignore kind", "Is it an ID or a measurement?"),
+        ("x,y\n", "", "has a header but no rows"),
+        ("x,y\n1,\n2,\n", "--target y", "every label is blank"),
+        ("y\na\nb\n", "--target y", "no column of numbers"),
+    ],
+    ids=lambda value: value[:25],
+)
+def test_refusals(command, table, options, message):
+    write(table)
+    outcome = command(f"fit t.csv -o m.gmmnet {options}", status=2)
+    assert message in outcome.err
+    assert (outcome.out, [path.name for path in Path().iterdir()]) == ("", ["t.csv"])
+
+
+def test_many_classes_can_be_confirmed_but_not_past_the_limit(command):
+    write("x,y\n" + "".join(f"{row % 7},c{row}\n" for row in range(30)))
+    command(f"fit t.csv --target y -o m.gmmnet --many-classes {QUICK}")
+    assert len(gmmnet.load("m.gmmnet").classes) == 30
+    write("x,y\n" + "".join(f"{row % 7},c{row}\n" for row in range(limits.MAX_CLASSES + 1)))
+    assert "past the limit" in command("fit t.csv --target y -o m.gmmnet --many-classes", status=2).err
+
+
+def test_too_many_columns_are_refused(command):
+    with Path("t.csv").open("w", newline="") as file:
+        csv.writer(file).writerows(
+            [[f"x{n}" for n in range(limits.MAX_COLUMNS + 1)], [1] * limits.MAX_COLUMNS]
+        )
+    assert "past the limit of 16,384" in command("fit t.csv -o m.gmmnet", status=2).err
+
+
+def test_likely_mistakes_are_pointed_out(command):
+    write("id,x,y\n" + "".join(f"{row},{row % 7},{['cat', 'Cat', 'dog'][row % 3]}\n" for row in range(30)))
+    notices = command(f"fit t.csv --target y -o m.gmmnet {QUICK}").err
+    assert "Column 'id' counts the rows" in notices
+    assert "look alike, and are kept as separate classes: 'Cat', 'cat'" in notices
