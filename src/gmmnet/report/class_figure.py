@@ -10,12 +10,11 @@ from matplotlib.patches import Polygon
 from matplotlib.ticker import MaxNLocator
 
 from gmmnet.mixture import Mixture
-from gmmnet.report.evaluation import UNSEEN, Model, is_density, predicted_indices
-from gmmnet.report.scene import OUTLINE_DEVIATIONS, Scene
-from gmmnet.report.style import LITERAL, MUTED, RED, class_colours, dress, shorten, size_in_points, text_width
+from gmmnet.report.evaluation import UNSEEN, Model, has_class_scores, is_density, predicted_indices
+from gmmnet.report.scene import OUTLINE_DEVIATIONS, Outlines, Scene
+from gmmnet.report.style import MUTED, RED, ROUND_STEPS, class_colours, darker, dress, shorten
+from gmmnet.report.tags import MOST_TAGS, Anchors, tag_classes
 
-_MOST_TAGS = 40
-_TAG_SHIFTS = [(0, 0), (0, 1), (0, -1), (0.7, 0), (-0.7, 0), (0, 2), (0, -2)]  # in tag widths and heights
 _MAP_MULTIPLICATIONS = 2e9  # the most work to spend on shading a plane by the predicted class
 
 
@@ -30,29 +29,29 @@ def draw_classes(ax: Axes, scene: Scene) -> None:
     else:
         ax.set_ylim(*scene.view[:, 1])
         anchors = _draw_plane(ax, scene, colours)
-        ax.yaxis.set_major_locator(MaxNLocator(5))
+        ax.yaxis.set_major_locator(MaxNLocator(6, steps=ROUND_STEPS))
         dress(ax, *names)
-    ax.xaxis.set_major_locator(MaxNLocator(5))
+    ax.xaxis.set_major_locator(MaxNLocator(6, steps=ROUND_STEPS))
     if not is_density(scene.model):
-        _tag_classes(ax, scene.model, anchors, colours)
+        tag_classes(ax, scene, anchors, colours)
 
 
 def colours_of(model: Model) -> list[str]:
     """Each class's colour. The background of a region network is grey."""
-    if not isinstance(model, Mixture) and model.output == "raw" and "background" in model.metadata:
+    if not has_class_scores(model) and "background" in model.metadata:
         return ["#9aa3af", *class_colours(len(model.classes) - 1)]
     return class_colours(len(model.classes))
 
 
 def axis_names(scene: Scene) -> list[str]:
     def name(column: int, width: int) -> str:
-        return shorten(scene.model.columns[column], width) if scene.model.columns else f"column {column + 1}"
+        return shorten(scene.model.columns[column], width) if scene.model.columns else f"x[{column}]"
 
     if scene.plane.followed is None:
         return [name(column, 40) for column in range(scene.view.shape[1])]
     return [
-        f"Direction {number} (follows {name(first, 16)}, {name(second, 16)})"
-        for number, (first, second) in enumerate(scene.plane.followed, 1)
+        f"Direction {number} (follows {name(column, 24)})"
+        for number, column in enumerate(scene.plane.followed, 1)
     ]
 
 
@@ -61,21 +60,30 @@ def is_mapped(scene: Scene) -> bool:
     return scene.plane.directions.shape == (2, 2) and len(scene.model.classes) > 1
 
 
-def _draw_plane(ax: Axes, scene: Scene, colours: np.ndarray) -> dict[int, np.ndarray]:
-    """Returns where to name each class, the most important first."""
+def _draw_plane(ax: Axes, scene: Scene, colours: np.ndarray) -> Anchors:
     anchors = _middles(scene.points, scene.point_classes)
     if is_mapped(scene):
         anchors |= _shade_by_prediction(ax, scene, colours)
     _draw_points(ax, scene, colours)
     outlines = scene.outlines
+    boldness = min(1, math.sqrt(12 / max(1, len(outlines.weights))))  # many outlines would hide the rows
     for index in reversed(range(len(outlines.weights))):
         members = outlines.classes == outlines.classes[index]
-        strength = math.sqrt(outlines.weights[index] / outlines.weights[members].max())
+        strength = boldness * (outlines.weights[index] / outlines.weights[members].max()) ** 0.3
         colour = colours[outlines.classes[index]]
         ax.add_patch(_outline(outlines.means[index], outlines.covariances[index], colour, strength))
-    classes, heaviest = np.unique(outlines.classes, return_index=True)
-    order = np.argsort(heaviest)
-    return dict(zip(classes[order].tolist(), outlines.means[heaviest[order]], strict=True)) or anchors
+    return _middles_and_rims(outlines) or anchors
+
+
+def _middles_and_rims(outlines: Outlines) -> Anchors:
+    """For each class, the middle, top and bottom of its heaviest outline."""
+    anchors: Anchors = {}
+    for index, mean, covariance in zip(
+        outlines.classes.tolist(), outlines.means, outlines.covariances, strict=True
+    ):
+        upwards = OUTLINE_DEVIATIONS * covariance[1] / math.sqrt(covariance[1, 1])
+        anchors.setdefault(index, [mean, mean + upwards, mean - upwards])
+    return anchors
 
 
 def _draw_points(ax: Axes, scene: Scene, colours: np.ndarray) -> None:
@@ -84,27 +92,29 @@ def _draw_points(ax: Axes, scene: Scene, colours: np.ndarray) -> None:
     ordinary = visible & ~unseen & ~flagged
     x, y = scene.points.T
     size = float(np.clip(450 / math.sqrt(len(scene.points) + 1), 7, 26))
+    alpha = 0.6 if len(x) < 1000 else 0.4
     dots: dict[str, Any] = {"linewidths": 0, "rasterized": True}
-    ax.scatter(x[ordinary], y[ordinary], size, c=colours[scene.point_classes[ordinary]], alpha=0.55, **dots)
+    ax.scatter(x[ordinary], y[ordinary], size, c=colours[scene.point_classes[ordinary]], alpha=alpha, **dots)
     ax.scatter(x[flagged], y[flagged], s=1.6 * size, color=RED, **dots)
     ax.scatter(x[unseen], y[unseen], size, color=MUTED, marker="x", linewidths=0.7, rasterized=True)
 
 
 def _outline(mean: np.ndarray, covariance: np.ndarray, colour: np.ndarray, strength: float) -> Polygon:
-    # Unlike an angle and two radii, a Cholesky factor stays accurate when the axes' units differ hugely.
-    angles = np.linspace(0, 2 * math.pi, 72, endpoint=False)
-    circle = OUTLINE_DEVIATIONS * np.stack([np.cos(angles), np.sin(angles)], axis=1)
+    # Unlike a tilt and two radii, this form stays accurate when the axes' units differ hugely.
+    deviations = np.sqrt(covariance.diagonal())
+    lag = math.acos(np.clip(covariance[0, 1] / deviations[0] / deviations[1], -1, 1))
+    angles = np.linspace(0, 2 * math.pi, 72, endpoint=False)[:, None]
     red, green, blue, _ = colour
     return Polygon(
-        mean + circle @ np.linalg.cholesky(covariance).T,
-        facecolor=(red, green, blue, 0.07 * strength),
-        edgecolor=(red, green, blue, 0.45 + 0.55 * strength),
-        linewidth=0.5 + 0.9 * strength,
+        mean + OUTLINE_DEVIATIONS * deviations * np.cos(angles - [0, lag]),
+        facecolor=(red, green, blue, 0.08 * strength**4),
+        edgecolor=(*darker(colour), 0.2 + 0.8 * strength),
+        linewidth=0.2 + 1.2 * strength,
         zorder=2,
     )
 
 
-def _shade_by_prediction(ax: Axes, scene: Scene, colours: np.ndarray) -> dict[int, np.ndarray]:
+def _shade_by_prediction(ax: Axes, scene: Scene, colours: np.ndarray) -> Anchors:
     model = scene.model
     cost = 8 * len(model.weights) if isinstance(model, Mixture) else 10 * model.parameters
     side = int(np.clip(math.sqrt(_MAP_MULTIPLICATIONS / cost), 50, 500))
@@ -112,34 +122,36 @@ def _shade_by_prediction(ax: Axes, scene: Scene, colours: np.ndarray) -> dict[in
     spots = np.stack(np.meshgrid(*centres.T), axis=-1).reshape(-1, 2)
     classes = predicted_indices(model, spots)
     (left, bottom), (right, top) = scene.view
+    placing: dict[str, Any] = {"extent": (left, right, bottom, top), "origin": "lower", "aspect": "auto"}
     shades = colours[classes].reshape(side, side, 4)
     alpha = 0.1 if isinstance(model, Mixture) else 0.25
-    ax.imshow(shades, extent=(left, right, bottom, top), origin="lower", aspect="auto", alpha=alpha)
+    ax.imshow(shades, alpha=alpha, interpolation="none", **placing)
     return _middles(spots, classes)
 
 
-def _middles(points: np.ndarray, classes: np.ndarray) -> dict[int, np.ndarray]:
+def _middles(points: np.ndarray, classes: np.ndarray) -> Anchors:
     """For each large class, its point nearest its median, which unlike the median lies within it."""
     indices, sizes = np.unique(classes[classes >= 0], return_counts=True)
     middles = {}
-    for index in indices[np.argsort(-sizes, kind="stable")][:_MOST_TAGS].tolist():
+    for index in indices[np.argsort(-sizes, kind="stable")][:MOST_TAGS].tolist():
         members = points[classes == index]
         distances = np.abs(members - np.median(members, axis=0))
-        middles[index] = members[(distances / (distances.mean(axis=0) + 1e-300)).sum(axis=1).argmin()]
+        middles[index] = [members[(distances / (distances.mean(axis=0) + 1e-300)).sum(axis=1).argmin()]]
     return middles
 
 
-def _draw_line(ax: Axes, scene: Scene, colours: np.ndarray) -> dict[int, np.ndarray]:
+def _draw_line(ax: Axes, scene: Scene, colours: np.ndarray) -> Anchors:
     """With one column there is room for each class's density, over a histogram of its rows."""
     values, outlines = scene.points[:, 0], scene.outlines
     left, right = scene.view[:, 0]
     edges = np.linspace(left, right, int(np.clip(1.5 * math.sqrt(len(values)), 12, 80)))
-    anchors = {}
-    for index in _middles(scene.points, scene.point_classes):
+    peaks = {}
+    for index in np.unique(scene.point_classes).tolist():
         counts, _ = np.histogram(values[scene.point_classes == index], edges)
         heights = counts / len(values) / np.diff(edges)
-        ax.stairs(heights, edges, fill=True, color=colours[index], alpha=0.3, linewidth=0)
-        anchors[index] = np.array([edges[heights.argmax() :][:2].mean(), heights.max()])
+        colour = MUTED if index == UNSEEN else colours[index]
+        ax.stairs(heights, edges, fill=True, color=colour, alpha=0.3, linewidth=0)
+        peaks[index] = np.array([edges[heights.argmax() :][:2].mean(), heights.max()])
     means, deviations = outlines.means, np.sqrt(outlines.covariances[:, 0])
     line = np.union1d(np.linspace(left, right, 400), means)  # a narrow peak must not fall between
     curves = outlines.weights[:, None] * np.exp(-(((line - means) / deviations) ** 2) / 2) / deviations
@@ -150,32 +162,7 @@ def _draw_line(ax: Axes, scene: Scene, colours: np.ndarray) -> dict[int, np.ndar
             ax.plot(line, parts.T, color=colours[index], linewidth=0.8, linestyle=(0, (3, 2)))
         total = parts.sum(axis=0)
         ax.plot(line, total, color=colours[index], linewidth=1.6)
-        anchors[index] = np.array([line[total.argmax()], total.max()])
+        peaks[index] = np.array([line[total.argmax()], total.max()])
     ax.set_ylim(0, 1.12 * ax.dataLim.ymax)
-    return {index: peak + np.array([0, 0.06 * ax.dataLim.ymax]) for index, peak in anchors.items()}
-
-
-def _tag_classes(ax: Axes, model: Model, anchors: dict[int, np.ndarray], colours: np.ndarray) -> None:
-    """Name classes where they lie, so that colour is not needed. A tag with no free spot is left out."""
-    size, letters = (9.5, 18) if len(anchors) <= 12 else (7.5, 12)
-    frame = size_in_points(ax)
-    taken: list[tuple[np.ndarray, np.ndarray]] = []
-    for index, anchor in anchors.items():
-        name = shorten(model.classes[index], letters)
-        extent = size * np.array([0.62 * text_width(name) + 0.9, 1.7])
-        home = ax.transLimits.transform(anchor) * frame
-        spots = (np.clip(home + extent * shift, extent / 2, frame - extent / 2) for shift in _TAG_SHIFTS)
-        spot = next((spot for spot in spots if _is_free(spot, extent, taken)), None)
-        if spot is None or len(taken) == _MOST_TAGS:
-            continue
-        taken.append((spot, extent))
-        box = {"boxstyle": "round,pad=0.25", "fc": (1, 1, 1, 0.9), "ec": colours[index], "lw": 0.8}
-        x, y = spot / frame
-        ax.text(
-            x, y, name, transform=ax.transAxes, ha="center", va="center", size=size, weight="bold",
-            color=0.75 * colours[index, :3], bbox=box, in_layout=False, **LITERAL,
-        )  # fmt: skip
-
-
-def _is_free(spot: np.ndarray, extent: np.ndarray, taken: list[tuple[np.ndarray, np.ndarray]]) -> bool:
-    return all((np.abs(spot - other) >= 0.499 * (extent + size)).any() for other, size in taken)
+    headroom = np.array([0, 0.06 * ax.dataLim.ymax])
+    return {index: [peak + headroom] for index, peak in peaks.items() if index != UNSEEN}

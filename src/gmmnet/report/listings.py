@@ -9,7 +9,7 @@ from gmmnet.report.class_figure import colours_of
 from gmmnet.report.evaluation import Evaluation, Model
 
 _MOST_CLASS_LINES = 500
-_MOST_MIX_UPS = 6
+_MOST_MIX_UPS = 8
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """The report: one HTML page that holds everything it shows."""
 
+import decimal
 import math
 import re
 from collections.abc import Iterable
@@ -19,7 +20,6 @@ from gmmnet.report.scene import compose
 from gmmnet.report.style import printable, shorten
 
 _LONGEST_TEXT = 120
-_DELTA, _Q = 0.05, 0.01  # the networks that are listed are those that `compile` gives by default
 
 
 def render(
@@ -60,9 +60,7 @@ def _about_model(model: Model) -> dict[str, Any]:
         "width": width_of(model),
         "target": model.metadata.get("target"),
         "choices": fitting.describe(model.metadata),
-        "options": compiler.compare(model, _DELTA, _Q) if isinstance(model, Mixture) else [],
-        "delta": _DELTA,
-        "q": _Q,
+        "options": compiler.compare(model) if isinstance(model, Mixture) else [],
     }
 
 
@@ -81,17 +79,19 @@ def _about_accuracy(model: Model, evaluation: Evaluation) -> dict[str, Any]:
     if evaluation.labelled == evaluation.unseen or len(model.classes) == 1:
         return {"judged": False}
     centre, radius = score_figures.wilson_interval(np.array(evaluation.error), np.array(evaluation.labelled))
+    side = min(5.2, 2.9 + 0.3 * len(model.classes))  # in inches
     facts = {
         "judged": True,
         "error_range": (max(0.0, float(centre - radius)), min(1.0, float(centre + radius))),
-        "confusion_image": data_uri((5.4, 5.0), score_figures.draw_confusion, evaluation),
+        "confusion_image": data_uri((5.4, side), score_figures.draw_confusion, evaluation),
         "confusion_classes": min(len(model.classes), score_figures.MOST_CONFUSION_CLASSES),
+        "names_every_class": len(model.classes) <= score_figures.MOST_NAMED_CLASSES,
         "mix_ups": listings.mix_ups(evaluation),
     }
     if not has_class_scores(model):
         return facts
     return facts | {
-        "calibration_image": data_uri((4.8, 4.2), score_figures.draw_calibration, evaluation),
+        "calibration_image": data_uri((5.4, 3.9), score_figures.draw_calibration, evaluation),
         "mean_confidence": evaluation.calibration[:, 1].sum() / evaluation.labelled,
         "even_loss": math.log(len(model.classes)),
     }
@@ -109,7 +109,6 @@ def _environment() -> jinja2.Environment:
         loader=jinja2.PackageLoader("gmmnet.report"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
         lstrip_blocks=True,
     )
     environment.filters.update(
@@ -117,6 +116,7 @@ def _environment() -> jinja2.Environment:
         whole="{:,}".format,
         of=_count_of,
         percent=_percent,
+        ceiling=_percent_at_most,
         real=_real,
         printable=printable,
         unwrapped=lambda certificate: re.split(r"(?<=\.)\n", str(certificate)),
@@ -136,6 +136,12 @@ def _percent(share: float | None) -> str:
     if gap < 1e-6:
         return f"{100 * share:.0f}%" if gap <= 0 or share > 0.5 else "under 0.000001%"
     return f"{100 * share:.{max(1, math.ceil(-math.log10(gap)))}f}%"
+
+
+def _percent_at_most(bound: float) -> str:
+    """Two digits, rounded up because a promise must not shrink in print."""
+    digits = decimal.Context(prec=2, rounding=decimal.ROUND_UP).create_decimal(f"{100 * bound:.12g}")
+    return f"{digits:f}%"
 
 
 def _real(value: float, digits: int = 4) -> str:

@@ -17,6 +17,7 @@ _MOST_COMPONENTS = 1000  # the heaviest ones
 _SPREADS_COMPARED = 6
 _DRAWS = 4000
 _NEGLIGIBLE = 1e-6
+_FLATTEST = 1e-8  # whitening a direction of less variance than this would magnify rounding error
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,8 +26,8 @@ class Plane:
 
     origin: np.ndarray  # (n,)
     directions: np.ndarray  # (n, d)
-    # For each direction, the columns that correlate most with it. None where the directions are columns.
-    followed: tuple[tuple[int, ...], ...] | None
+    # For each direction, the column that correlates most with it. None where the directions are columns.
+    followed: tuple[int, ...] | None
 
     @staticmethod
     def of_first_columns(width: int) -> "Plane":
@@ -74,13 +75,13 @@ def most_telling_plane(mixture: Mixture) -> Plane:
     model, columns, deviations = _standardise(mixture, origin)
     correlations = model.covariance(model.weights > 0)
     variances, axes = np.linalg.eigh(correlations)
-    whitener = (axes / np.sqrt(np.maximum(variances, variances[-1] * 1e-12)))[:, ::-1]
+    whitener = (axes / np.sqrt(np.maximum(variances, variances[-1] * _FLATTEST)))[:, ::-1]
     pair = _best_pair(model, whitener, _candidates(model, whitener))
     loadings = correlations @ pair
-    ranked = np.argsort(-np.abs(loadings), axis=0, kind="stable")
+    closest = np.abs(loadings).argmax(axis=0)
     directions = np.zeros((width, 2))
-    directions[columns] = pair * np.sign(loadings[ranked[0], [0, 1]]) / deviations[:, None]
-    return Plane(origin, directions, tuple(tuple(columns[top].tolist()) for top in ranked[:2].T))
+    directions[columns] = pair * np.sign(loadings[closest, [0, 1]]) / deviations[:, None]
+    return Plane(origin, directions, tuple(columns[closest].tolist()))
 
 
 def _standardise(mixture: Mixture, origin: np.ndarray) -> tuple[_Standardised, np.ndarray, np.ndarray]:
@@ -136,7 +137,8 @@ def _best_pair(model: _Standardised, whitener: np.ndarray, candidates: list[np.n
 
 def _own_log_loss(model: _Standardised, pair: np.ndarray) -> float:
     covariances = _projected(model.covariances, pair) + _NEGLIGIBLE * np.eye(2)
-    flattened = Mixture(model.weights, model.means @ pair, covariances, model.groups)
+    symmetric = (covariances + covariances.swapaxes(1, 2)) / 2
+    flattened = Mixture(model.weights, model.means @ pair, symmetric, model.groups)
     points, groups = flattened.sample(_DRAWS, random_state=0)
     return -np.log(flattened.predict_proba(points)[np.arange(_DRAWS), groups]).mean()
 

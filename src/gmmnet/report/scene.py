@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from gmmnet.fields import finite_array
 from gmmnet.mixture import Mixture
-from gmmnet.report.evaluation import BLANK, Model, predicted_indices
+from gmmnet.report.evaluation import BLANK, Model, has_class_scores, predicted_indices
 from gmmnet.report.projection import MOST_COLUMNS, Plane, most_telling_plane
 from gmmnet.report.sample import Sample, width_of
 
@@ -107,8 +108,9 @@ def _outlines(model: Model, plane: Plane) -> Outlines:
 
 def _landmarks(model: Model, outlines: Outlines) -> np.ndarray:
     """(any, d): what must be in view whatever the rows are: the outlines, or a flat map's corners."""
-    if not isinstance(model, Mixture) and width_of(model) == 2:
-        return np.array(model.metadata.get("bounds", []) if model.output == "raw" else []).reshape(-1, 2)
+    if not has_class_scores(model):
+        corners = finite_array(model.metadata.get("bounds", []), "The network's bounds", np.float64)
+        return corners if corners.shape == (2, width_of(model)) == (2, 2) else outlines.means
     reach = (OUTLINE_DEVIATIONS + 0.3) * np.sqrt(np.diagonal(outlines.covariances, axis1=1, axis2=2))
     return np.concatenate([outlines.means - reach, outlines.means + reach])
 

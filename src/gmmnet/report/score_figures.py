@@ -11,11 +11,23 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from gmmnet import logspace
 from gmmnet.report.evaluation import Evaluation, Model
 from gmmnet.report.sample import Sample
-from gmmnet.report.style import BLUE, FAINT, INK, LITERAL, MUTED, RED, dress, shorten, size_in_points
+from gmmnet.report.style import (
+    BLUE,
+    FAINT,
+    INK,
+    LITERAL,
+    MUTED,
+    RED,
+    ROUND_STEPS,
+    dress,
+    shorten,
+    size_in_points,
+)
 
 MOST_CONFUSION_CLASSES = 150
-MOST_COUNTED_CLASSES = 16  # with more, a cell is too small for its count
-_MOST_TICKS = 26
+_MOST_COUNTED_CLASSES = 16  # with more, a cell is too small for its count
+MOST_NAMED_CLASSES = 26
+_MOST_MARKS = 500
 _FEWEST_BAND_ROWS = 15
 _Z_95 = 1.96
 
@@ -30,10 +42,10 @@ def draw_confusion(ax: Axes, evaluation: Evaluation) -> None:
     depths = np.where(counts > 0, 0.08 + 0.92 * np.where(right, shares, np.sqrt(shares)), 0)
     hues = np.where(right[:, :, None], to_rgb(BLUE), to_rgb(RED))
     ax.imshow(0.975 + depths[:, :, None] * (hues - 0.975), interpolation="nearest")
-    if len(shown) <= MOST_COUNTED_CLASSES:
+    if len(shown) <= _MOST_COUNTED_CLASSES:
         _write_counts(ax, counts, depths)
     dress(ax, "Predicted class", "True class")
-    ticks = np.arange(0, len(shown), math.ceil(len(shown) / _MOST_TICKS))
+    ticks = np.arange(0, len(shown), math.ceil(len(shown) / MOST_NAMED_CLASSES))
     names = [shorten(label, 14) for label in evaluation.classes[shown[ticks]]]
     text: dict[str, Any] = LITERAL | {"size": 9.5 if len(ticks) <= 12 else 7.5}
     slant: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
@@ -57,7 +69,7 @@ def draw_calibration(ax: Axes, evaluation: Evaluation) -> None:
     note: dict[str, Any] = {"transform": ax.transAxes, "color": MUTED, "size": 9, "style": "italic"}
     ax.text(0.03, 0.97, "too cautious", ha="left", va="top", **note)
     ax.text(0.97, 0.03, "too confident", ha="right", va="bottom", **note)
-    ax.set(xlim=(start, 1.015), ylim=(start, 1.015), aspect="equal")
+    ax.set(xlim=(start, 1.015), ylim=(start, 1.015))
     for axis in (ax.xaxis, ax.yaxis):
         axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 10]))
         axis.set_major_formatter(PercentFormatter(1, decimals=0))
@@ -85,17 +97,21 @@ def wilson_interval(shares: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, n
 
 def draw_outliers(ax: Axes, model: Model, sample: Sample) -> None:
     """A histogram of log-densities, with the threshold. Rows too far left for the axis share one bar."""
-    scores, threshold = logspace.log_sum_exp(model.log_joint(sample.rows)), model.outlier_threshold
+    scores = logspace.log_sum_exp(model.log_joint(sample.rows)).astype(np.float64)
+    threshold = model.outlier_threshold
     edges = _score_edges(scores, threshold)
     counts, _ = np.histogram(np.clip(scores, edges[0], edges[-1]), edges)
     flagged = edges[1:] <= (-np.inf if threshold is None else threshold)
     colours = np.where(flagged, RED, BLUE).tolist()
-    ax.bar(edges[:-1], counts, np.diff(edges), align="edge", color=colours, edgecolor="white", linewidth=0.4)
+    ax.bar(edges[:-1], counts, 0.92 * np.diff(edges), align="edge", color=colours)
     top = 1.15 * counts.max()
-    ax.set(xlim=(edges[0], edges[-1]), ylim=(0, top))
+    ax.set(xlim=(edges[0], edges[-1]), ylim=(-0.05 * top, top))
     if threshold is not None:
         ax.axvspan(edges[0], threshold, color=RED, alpha=0.06, linewidth=0, zorder=0)
         ax.axvline(threshold, color=RED, linewidth=1.1)
+        # A bar of a few rows is too low to see.
+        marks = np.clip(scores[scores < threshold][:_MOST_MARKS], edges[:2].mean(), None)
+        ax.vlines(marks, -0.04 * top, -0.012 * top, color=RED, linewidth=0.7)
         leftward = threshold > edges.mean()
         ax.annotate(
             f"threshold {threshold:.4g}".replace("-", "−"), (threshold, top), (-5 if leftward else 5, -2),
@@ -103,16 +119,21 @@ def draw_outliers(ax: Axes, model: Model, sample: Sample) -> None:
         )  # fmt: skip
     if beyond := int((scores < edges[0]).sum()):
         ax.annotate(
-            f"← {beyond:,} more", (edges[0], counts[0]), (2, 4), textcoords="offset points", color=INK, size=8
+            f"← {beyond:,} further left",
+            (edges[0], counts[0]),
+            (2, 4),
+            textcoords="offset points",
+            color=INK,
+            size=8,
         )
-    ax.xaxis.set_major_locator(MaxNLocator(6))
-    ax.yaxis.set_major_locator(MaxNLocator(5, integer=True))
+    ax.xaxis.set_major_locator(MaxNLocator(6, steps=ROUND_STEPS))
+    ax.yaxis.set_major_locator(MaxNLocator(5, integer=True, steps=ROUND_STEPS))
     dress(ax, "Log-density (lower is more unusual)", "Rows")
 
 
 def _score_edges(scores: np.ndarray, threshold: float | None) -> np.ndarray:
     """Bins over the bulk of the scores and the threshold, which is one of the edges."""
-    usable = scores[scores > -1e100].astype(np.float64)
+    usable = scores[scores > -1e100]
     marks = [
         *(np.quantile(usable, [0.25, 1]) if len(usable) else []),
         *([] if threshold is None else [threshold]),
@@ -135,7 +156,7 @@ def _most_confused(confusion: np.ndarray) -> np.ndarray:
 
 def _write_counts(ax: Axes, counts: np.ndarray, depths: np.ndarray) -> None:
     cell = size_in_points(ax).min() / len(counts)
-    size = min(12, 0.45 * cell, 1.35 * cell / len(_brief(counts.max())))
+    size = min(14, 0.45 * cell, 1.35 * cell / len(_brief(counts.max())))
     for (true, predicted), count in np.ndenumerate(counts):
         colour = "white" if depths[true, predicted] > 0.7 else INK if count else FAINT
         ax.text(

@@ -18,6 +18,8 @@ RED = "#d1493b"
 # Keyword arguments for any figure text that holds a label or a column name: `$x_$` is not mathematics.
 LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
 
+ROUND_STEPS = (1, 2, 5, 10)  # between ticks
+
 _PALETTE = (
     BLUE, "#e5821e", "#1f9d74", RED, "#8659c4", "#8c5e3c", "#d95fa6", "#17a2c0", "#93a01c", "#343f78",
     "#c9a100", "#7d1f4b",
@@ -63,6 +65,12 @@ def dress(ax: "Axes", x_label: str, y_label: str) -> None:
 def size_in_points(ax: "Axes") -> np.ndarray:
     """(2,) width and height, in the unit of font sizes."""
     return np.array(ax.bbox.size) * 72 / ax.figure.dpi
+
+
+def darker(colour: np.ndarray) -> tuple[float, float, float]:
+    """For lines and text, which must stand out from dots of the same colour."""
+    red, green, blue = 0.75 * colour[:3]
+    return red, green, blue
 
 
 def _generated_colour(index: int) -> str:

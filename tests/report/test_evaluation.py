@@ -1,0 +1,88 @@
+import math
+
+import numpy as np
+import pytest
+from scipy.special import logsumexp, softmax
+from sklearn import metrics
+
+import gmmnet
+import reference
+from gmmnet.report.evaluation import BLANK, UNSEEN, class_indices, evaluate
+from gmmnet.report.sample import Sampler
+from report_cases import coded
+from samples import random_mixture
+
+TWO_GAUSSIANS = gmmnet.Mixture([0.5, 0.5], [[-1], [1]], [[1], [1]], ["a", "b"], outlier_threshold=-5)
+
+
+@pytest.mark.parametrize("pieces", [1, 7])
+def test_totals_match_scikit_learn_however_the_table_is_cut(pieces):
+    mixture = random_mixture(0, outlier_threshold=-9)
+    X, y = mixture.sample(700, 1)
+    X[::10, 1] = np.nan
+    log_joint = reference.log_joint(mixture, X)
+    predicted, log_density = log_joint.argmax(axis=1), logsumexp(log_joint, axis=1)
+
+    found = evaluate(mixture, zip(np.split(X, pieces), map(coded, np.split(y, pieces)), strict=True))
+
+    assert (found.rows, found.labelled, found.incomplete) == (700, 700, 70)
+    assert found.error == pytest.approx(1 - metrics.accuracy_score(y, predicted))
+    assert found.log_loss == pytest.approx(metrics.log_loss(y, softmax(log_joint, axis=1)))
+    assert (found.confusion == metrics.confusion_matrix(y, predicted)).all()
+    assert found.mean_log_density == pytest.approx(log_density.mean())
+    assert found.outliers == (log_density < -9).sum() > 0
+    assert [row for _, row, _ in found.least_likely] == log_density.argsort()[:5].tolist()
+    confidence = softmax(log_joint, axis=1).max(axis=1)
+    assert found.calibration.sum(axis=0) == pytest.approx([700, confidence.sum(), (y == predicted).sum()])
+
+
+def test_blank_labels_are_left_out_and_unseen_ones_are_errors():
+    found = evaluate(TWO_GAUSSIANS, [(np.array([[-1.0], [1], [1], [1]]), coded(["a", "b", "", "c"]))])
+    assert (found.rows, found.labelled, found.unseen, found.unseen_labels) == (4, 3, 1, ("c",))
+    assert found.error == pytest.approx(1 / 3)
+    assert found.log_loss == pytest.approx(math.log1p(math.exp(-2)))
+    assert found.confusion.tolist() == [[1, 0], [0, 1]]
+
+
+def test_a_table_without_labels_has_no_accuracy():
+    found = evaluate(TWO_GAUSSIANS, [(np.array([[-1.0], [9]]), None)])
+    assert (found.error, found.log_loss, found.outliers, found.predictions.tolist()) == (
+        None,
+        None,
+        1,
+        [1, 1],
+    )
+
+
+def test_log_loss_is_not_clipped():
+    found = evaluate(TWO_GAUSSIANS, [(np.array([[1000.0]]), coded(["a"]))])
+    assert found.log_loss == pytest.approx(2000)
+
+
+def test_a_row_that_a_network_cannot_score_has_equal_probabilities():
+    found = evaluate(gmmnet.compile(TWO_GAUSSIANS), [(np.array([[np.nan], [1]]), coded(["b", "b"]))])
+    assert found.log_loss == pytest.approx((math.log(2) + math.log1p(math.exp(-2))) / 2, rel=1e-5)
+    assert (found.certified, found.outliers) == (1, 1)
+
+
+@pytest.mark.parametrize(
+    ("classes", "labels", "expected"),
+    [
+        ([-1, 7], ["7", "7.0", "007", "-1", "x", "nan", ""], [1, 1, 1, 0, UNSEEN, UNSEEN, BLANK]),
+        (["007", "7"], ["7", "007", "7.0"], [1, 0, UNSEEN]),
+        ([False, True], ["TRUE", "false", "1"], [1, 0, 1]),
+        ([2**60, 2**60 + 1], [str(2**60 + 1), "+-1"], [1, UNSEEN]),
+    ],
+)
+def test_text_matches_text_as_typed_and_numbers_by_value(classes, labels, expected):
+    assert class_indices(np.array(classes), coded(labels), len(labels)).tolist() == expected
+
+
+def test_the_sample_of_a_sorted_table_is_bounded_and_fair():
+    sampler = Sampler(TWO_GAUSSIANS)
+    for batch in np.split(np.arange(200_000.0), 10):
+        sampler.add((batch[:, None], coded(np.where(batch < 50_000, "a", "b"))))
+    rows, truth = sampler.sample.rows[:, 0], sampler.sample.truth
+    assert len(np.unique(rows)) == len(rows) == 20_000
+    assert (truth == (rows >= 50_000)).all()
+    assert truth[:4000].mean() == pytest.approx(0.75, abs=0.03)
