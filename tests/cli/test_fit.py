@@ -25,7 +25,7 @@ def test_every_form_gives_the_clean_file_s_model_and_predictions(command):
     for form, content in (FORMS | {"named empty column": named_empty_column}).items():
         write(content, "table")
         command(f"fit table --target KIND -o m.gmmnet {QUICK}")
-        results[form] = Path("m.gmmnet").read_bytes(), command("predict m.gmmnet table --keep kind").out
+        results[form] = Path("m.gmmnet").read_bytes(), command("predict m.gmmnet table").out
     assert [form for form in results if results[form] != results["clean"]] == []
     model = gmmnet.load("m.gmmnet")
     assert (model.classes.tolist(), model.columns, model.metadata["target"]) == (CLASSES, (*NAMES,), "kind")
@@ -86,6 +86,7 @@ def test_labels_become_integers_only_if_nothing_is_lost(command, labels, classes
         (CLEAN, "--target kind --components 0", "--components must be"),
         (CLEAN, "--target kind --contamination 2", "contamination must be"),
         (CLEAN, "--target length --ignore kind", "Is it an ID or a measurement?"),
+        ("y,x\na,1\na,2\nTotal,3\n", "--target y", "row 4: 'Total' looks like a row of totals"),
         ("x,y\n", "", "has a header but no rows"),
         ("x,y\n1,\n2,\n", "--target y", "every label is blank"),
         ("y\na\nb\n", "--target y", "no column of numbers"),

@@ -99,7 +99,7 @@ def test_wrong_and_missing_columns_are_named(tmp_path):
     [
         (b"", b"7", "row 1: the line is longer than the limit"),
         (b"x,y\n1,2\n", b"7", "row 3: the line is longer than the limit"),
-        (b'x,y\n1,2\n1,"', b"1,2\n", "row 3: a cell opens with a quotation mark"),
+        (b'x,y\n1,2\n1,"', b"1.5,2.5" * 9 + b"\n", "row 3: a cell opens with a quotation mark"),
         (b"", b"\n", "is empty"),
     ],
 )

@@ -16,6 +16,7 @@ from gmmnet.tables.names import fold, listing, quote
 
 _FEW_CLASSES = 20  # which are believed, however few the rows
 _FEWEST_COUNTED_ROWS = 20
+_TOTALS = re.compile(r"(grand)?totals?:?|sum|mean|average")
 _PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 
 _notify = logging.getLogger("gmmnet").info
@@ -56,20 +57,26 @@ class Training:
 
     def read(self) -> Iterator[Chunk]:
         """One pass."""
-        classes: set[str] = set()
-        labelled = 0
+        sizes: Counter[str] = Counter()
         for batch in self._batches(self.columns):
             labels, groups = (
                 Coded(*batch.labels(name)) if name else None for name in (self.target, self.group)
             )
             if labels is not None:
-                classes.update(labels.distinct)
-                labelled += int(np.count_nonzero(labels.codes >= 0))
-                where = f"classes in column {quote(self.target or '')} of {self.table.name}"
-                limits.check_limit(len(classes), limits.MAX_CLASSES, where, "Check --target.")
+                counts = np.bincount(labels.codes[labels.codes >= 0]).tolist()
+                sizes.update(dict(zip(labels.distinct, counts, strict=True)))
+                limits.check_limit(
+                    len(sizes), limits.MAX_CLASSES, f"classes in {self._place}", "Check --target."
+                )
             yield Chunk(batch.rows, labels, batch.weights, groups)
-        if self.target:
-            self._question_classes(self.target, classes, labelled)
+        if labels is not None:
+            self._question_classes(sizes)
+            if labels.codes[-1] >= 0:
+                self._refuse_totals(labels.distinct[labels.codes[-1]], batch.row_numbers[-1], sizes)
+
+    @property
+    def _place(self) -> str:
+        return f"{self.table.name}, column {quote(self.target or '')}"
 
     def _batches(self, columns: Sequence[str]) -> Iterator[TableBatch]:
         texts = [name for name in (self.target, self.group) if name]
@@ -117,20 +124,27 @@ class Training:
                 f"{listing(self.table.columns)}. Separate them with commas, semicolons or tabs."
             )
 
-    def _question_classes(self, target: str, classes: set[str], labelled: int) -> None:
-        place = f"{self.table.name}, column {quote(target)}"
-        if not classes:
+    def _question_classes(self, sizes: Counter[str]) -> None:
+        if not sizes:
             raise RefusalError(
-                f"{place}: every label is blank. Name another --target, or none for a density."
+                f"{self._place}: every label is blank. Name another --target, or none for a density."
             )
-        if len(classes) > max(_FEW_CLASSES, labelled / 2) and not self.many_classes:
+        if len(sizes) > max(_FEW_CLASSES, sizes.total() / 2) and not self.many_classes:
             raise RefusalError(
-                f"{place}: there are {len(classes):,} classes in {labelled:,} rows. Is it an ID or a "
-                "measurement? Name the column of labels with --target, or pass --many-classes if it is right."
+                f"{self._place}: there are {len(sizes):,} classes in {sizes.total():,} rows. "
+                "Is it an ID or a measurement? Name the column of labels with --target, or pass "
+                "--many-classes if it is right."
             )
-        spellings = Counter(map(_loose_spelling, classes))
-        if similar := sorted(label for label in classes if spellings[_loose_spelling(label)] > 1):
+        spellings = Counter(map(_loose_spelling, sizes))
+        if similar := sorted(label for label in sizes if spellings[_loose_spelling(label)] > 1):
             _notify("These labels look alike, and are kept as separate classes: %s.", listing(similar))
+
+    def _refuse_totals(self, last_label: str, last_row: int, sizes: Counter[str]) -> None:
+        if sizes[last_label] == 1 and _TOTALS.fullmatch(fold(last_label)):
+            raise RefusalError(
+                f"{self.table.name}, row {last_row}: {quote(last_label)} looks like a row of totals. "
+                "Delete it or, if it is a class, move it up."
+            )
 
 
 def class_values(labels: Sequence[str]) -> list[str] | list[int]:

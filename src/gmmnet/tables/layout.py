@@ -49,6 +49,11 @@ class _Body:
         cells = [row[index] for index in self.numeric]
         return 2 * count_numbers(cells) > len(cells)
 
+    def could_hold(self, row: Row) -> bool:
+        """Whether `row` could be data, however many of its cells are missing."""
+        fits = len(row) == self.width and any(row) and not _count_words([row[at] for at in self.numeric])
+        return fits or self.resembles(row)
+
     def could_be_named_by(self, row: Row) -> bool:
         """Whether `row` has a cell for every filled column but the first, which may be an index."""
         named = self.filled[1:] or self.filled
@@ -62,12 +67,12 @@ def find_layout(head: Sequence[Row], expected: Sequence[str]) -> Layout:
     body = _Body.of(head)
     header = _find_header(head, body, {fold(name) for name in expected})
     if header is None:
-        first_row = next(index for index, row in enumerate(head) if body.resembles(row))
+        first_row = next(index for index, row in enumerate(head) if body.could_hold(row))
         return Layout(_column_names([""] * body.width, head[first_row:], has_header=False), False, first_row)
     data = head[header + 1 :]
     cells = ["", *head[header]] if _lacks_index_cell(head[header], data, body) else head[header]
-    if not any(any(row[len(cells) :]) for row in data):
-        cells = (cells + [""] * body.width)[: body.width] if not any(cells[body.width :]) else cells
+    if not any(cells[body.width :]) and not any(any(row[len(cells) :]) for row in data):
+        cells = (cells + [""] * body.width)[: body.width]  # only one of the two ends in a separator
     return Layout(_column_names(cells, data, has_header=True), True, header + 1)
 
 
@@ -80,35 +85,33 @@ def _count_words(cells: Sequence[str]) -> int:
 
 
 def _find_header(head: Sequence[Row], body: _Body, expected: set[str]) -> int | None:
-    """The header's index, or None if the table starts with data.
-
-    Where two rows could be the header the upper one is taken. If that is wrong the lower one is refused
-    for not being numbers, whereas the other mistake would drop a row of data unseen.
-    """
+    """The header's index, or None if the table starts with data."""
     start = next((index for index, row in enumerate(head) if body.resembles(row)), len(head))
-    above = [index for index in range(start) if any(head[index])]
     full = [index for index, row in enumerate(head[: start + 1]) if body.could_be_named_by(row)]
     for index in full:
         if expected and expected <= set(map(fold, head[index])):
             return index
-    full = [index for index in full if index < start and _count_words(head[index])]
-    if full and body.numeric:
-        gap = max((index for index in range(full[-1]) if not any(head[index])), default=-1)
-        full = [index for index in full if index > gap]  # an empty row sets the table off from its title
-    if full:
-        return max(
-            full, key=lambda index: (len({head[index][c] for c in _within(head[index], body)}), -index)
-        )
+    if worded := [index for index in full if index < start and _count_words(head[index])]:
+        return _likeliest_header(head, body, worded)
     if start < len(head) and _names_are_numbers(head[start], head[start + 1 :], body):
         return start
-    partial = [index for index in above if 2 * sum(map(bool, head[index])) > len(body.filled)]
-    if partial or start == len(head):
-        return (partial or above)[0]
-    return None
+    above = [index for index in range(start) if any(head[index])]
+    if start == len(head):
+        return above[0]
+    with_gaps = (index for index in above if 2 * _count_words(head[index]) > len(body.filled))
+    return next(with_gaps, None)
 
 
-def _within(row: Row, body: _Body) -> list[int]:
-    return [index for index in body.filled if index < len(row)]
+def _likeliest_header(head: Sequence[Row], body: _Body, candidates: list[int]) -> int:
+    """The row with the most distinct names, and of equals the upper one.
+
+    If that is wrong, the lower one is refused for not being numbers. The other mistake would drop a row of
+    data unseen.
+    """
+    if body.numeric:  # an empty row sets the table off from its title
+        gap = max((index for index in range(candidates[-1]) if not any(head[index])), default=-1)
+        candidates = [index for index in candidates if index > gap]
+    return max(candidates, key=lambda index: len(set(head[index][: body.width]) - {""}))
 
 
 def _names_are_numbers(row: Row, below: Sequence[Row], body: _Body) -> bool:
