@@ -15,6 +15,7 @@ from gmmnet.factors import Diagonal, Factor, Tile, Triangular
 from gmmnet.mixture import Mixture
 
 _ROOT_HALF = math.sqrt(0.5)
+_POWER_ITERATIONS = 4
 _ROUNDINGS_BESIDE_THE_SUM = 5  # centring, two stored weights, their product, and the bias
 
 
@@ -130,11 +131,24 @@ def _conditioning(mixture: Mixture) -> tuple[np.ndarray, np.ndarray, np.ndarray]
 
     # Two bounds on the norm of |W| |x − μ|: by each column's deviation, and by the norm of |W| |W⁻¹|.
     by_columns = np.linalg.norm(_apply(np.abs(whiteners), deviations), axis=1)
-    products = np.abs(whiteners) @ np.abs(roots)
-    by_matrix = np.sqrt(products.sum(axis=1).max(axis=1) * products.sum(axis=2).max(axis=1))
+    by_matrix = _norm_bounds(np.abs(whiteners) @ np.abs(roots))
 
     # W Σ Wᵀ should be the identity. Its residual is measured, with the error of that measurement.
     residuals = np.linalg.norm(whiteners @ roots - np.eye(width), axis=(1, 2))
     residuals += FLOAT64.error(2 * width) * by_columns**2
     misfits = np.where(residuals < 0.5, 2 * residuals, np.inf)
     return deviations, np.minimum(by_columns, by_matrix) * (1 + misfits), misfits
+
+
+def _norm_bounds(matrices: np.ndarray) -> np.ndarray:
+    """Upper bounds on the 2-norms of matrices with a positive diagonal and no negative entry.
+
+    No eigenvalue of MᵀM exceeds the most by which it stretches an entry of a positive vector, and power
+    iteration finds a vector for which that is nearly tight.
+    """
+    vectors = np.ones(matrices.shape[:2])
+    for _ in range(_POWER_ITERATIONS):
+        stretched = _apply(matrices.swapaxes(1, 2), _apply(matrices, vectors))
+        bounds = (stretched / vectors).max(axis=1)
+        vectors = stretched / bounds[:, None]
+    return np.sqrt(bounds)

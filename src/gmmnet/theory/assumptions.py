@@ -15,6 +15,7 @@ ActivationLike = str | Callable[[np.ndarray], np.ndarray]
 _STEP = 2.0**-9
 _POINTS = np.arange(-10, 10, _STEP)  # where a bend is looked for
 _WINDOW = 64  # steps on either side of a bend over which the third derivative is bounded
+_STRIDE = 16  # one bend in so many is tried against Assumption 2
 _DISTANCES = np.concatenate([np.arange(0, 32, 2.0**-6), np.geomspace(32, 1e6, 400)])
 _SLOWEST_DECAY, _FASTEST_DECAY = 1e-3, 64.0  # a power law has fallen below the first by the last distance
 _NOISE = 8 * float(np.finfo(np.float64).eps)
@@ -53,7 +54,8 @@ def check_assumptions(activation: ActivationLike) -> Assumptions:
         points, seconds, thirds = _bends(function)
         if len(points) == 0:
             return Assumptions(False, False, not math.isnan(eta), eta=eta)
-        rising = next((index for index, point in enumerate(points) if _pair_rises(function, point)), None)
+        tried = range(0, len(points), _STRIDE)
+        rising = next((index for index in tried if _pair_rises(function, points[index])), None)
     best = rising or 0
     return Assumptions(
         curvature=True,
