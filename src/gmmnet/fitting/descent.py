@@ -10,9 +10,9 @@ from gmmnet.fitting.gaussians import with_priors
 from gmmnet.kernels import tuning
 
 BATCH_ROWS = 128
-_RATE = 0.02
+_RATE = 0.015
 _EPSILON = 1e-4
-_MARGIN = 2.0  # in log-odds
+_MARGIN = 1.0  # in log-odds
 _AVERAGE_EVERY = 4  # steps
 _AVERAGE_POWER = 3  # an iterate's weight in the average grows as this power of its step
 

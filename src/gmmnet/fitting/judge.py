@@ -1,12 +1,15 @@
 """One measure for every choice: the loss on held-out rows, pooled over the folds."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 
 from gmmnet import kernels
 from gmmnet.components import Components
+from gmmnet.fitting.data import Batch
 from gmmnet.fitting.folds import Fold
 
 # A classifier's loss is its log-loss plus this much of a density's, which is the negative log-likelihood
@@ -15,7 +18,8 @@ _DENSITY_SHARE = 0.003
 _WILD_DENSITY_LOSS = 10.0  # beyond this a row's loss grows only as a logarithm, lest one row decide
 _LEAST_PROBABILITY = 1e-15  # for the same reason
 _SHARPNESS_RANGE = (1 / 64, 4.0)
-_SHARPNESS_STEPS = 7
+_SHARPNESS_STEPS = 4
+_FAR = 1e30  # no log-score is taken to be below minus this, so that all stay within float32
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,81 +37,84 @@ class Judge:
         classes = np.concatenate([fold.held_out.classes for fold in folds])
         return Judge(folds, classes, weights / weights.sum(), n_jobs)
 
-    def log_joint(self, models: Sequence[Components]) -> np.ndarray:
-        """(c, h): classes come first, because NumPy reduces along the first axis much faster."""
-        pairs = zip(models, self.folds, strict=True)
-        return np.concatenate(
-            [scores(model, fold.held_out.rows, self.n_jobs).T for model, fold in pairs], axis=1
-        )
-
     def losses(self, models: Sequence[Components], tempered: bool) -> np.ndarray:
         """(h,). A model that will be `tempered` is forgiven for being too sure, or not sure enough."""
-        log_joint = self.log_joint(models)
+        pairs = zip(models, self.folds, strict=True)
+        log_joint = np.hstack([_scores(model, fold.held_out.rows, self.n_jobs) for model, fold in pairs])
         own = log_joint[self.classes, np.arange(len(self.classes))]
         density_losses = _density_losses(own, models[0].means.shape[1])
         if len(log_joint) == 1:
             return density_losses
-        gaps = np.ascontiguousarray(np.clip(log_joint - own, -1e9, 1e9), np.float32)
-        sharpness = _minimise(lambda factor: self.shares @ _log_losses(factor * gaps)) if tempered else 1.0
+        gaps = _single(log_joint - own)
+        sharpness = _minimise(lambda factor: self.shares @ _log_losses(factor * gaps))[0] if tempered else 1.0
         return _log_losses(sharpness * gaps) + _DENSITY_SHARE * density_losses
 
-    def best_sharpness(
-        self, models: Sequence[Components], temper: Callable[[Components, float], Components]
-    ) -> tuple[float, float]:
-        """The factor on the precisions at which the `temper`ed models lose least, and that loss."""
+    def mean_loss(self, models: Sequence[Components]) -> float:
+        return float(self.shares @ self.losses(models, tempered=False))
+
+    def best_sharpness(self, models: Sequence[Components], priors: np.ndarray | None) -> tuple[float, float]:
+        """The factor on the log-peaks and precisions at which the models lose least, and that loss.
+
+        With `priors`, the class weights are taken to be scaled back to those afterwards.
+        """
         pairs = zip(models, self.folds, strict=True)
-        curves = [_loss_curve(model, fold, temper, self.n_jobs) for model, fold in pairs]
-
-        def loss(sharpness: float) -> float:
-            return float(self.shares @ np.concatenate([curve(sharpness) for curve in curves]))
-
-        best = _minimise(loss)
-        return best, loss(best)
+        curves = [_loss_curve(model, fold.held_out, priors, self.n_jobs) for model, fold in pairs]
+        return _minimise(lambda factor: self.shares @ np.concatenate([curve(factor) for curve in curves]))
 
     def standard_error(self, losses: np.ndarray) -> float:
         return float(np.linalg.norm(self.shares * (losses - self.shares @ losses)))
 
 
-def scores(model: Components, rows: np.ndarray, n_jobs: int | None) -> np.ndarray:
-    """(r, c): each row's log-score in each class, with missing cells marginalised."""
-    return kernels.Scorer(model, rows.dtype, None).log_joint(rows, n_jobs)
+def _scores(model: Components, rows: np.ndarray, n_jobs: int | None) -> np.ndarray:
+    """(c, r) log-scores. Classes come first, because NumPy reduces much faster along the first axis."""
+    return np.maximum(kernels.Scorer(model, rows.dtype).log_joint(rows, n_jobs).T, -_FAR, order="C")
 
 
 def _loss_curve(
-    model: Components, fold: Fold, temper: Callable[[Components, float], Components], n_jobs: int | None
+    model: Components, held_out: Batch, priors: np.ndarray | None, n_jobs: int | None
 ) -> Callable[[float], np.ndarray]:
-    """The held-out losses as a function of the sharpness, from one scoring of each component."""
-    rows, classes = fold.held_out.rows, fold.held_out.classes
-    apart = replace(model, log_peaks=0 * model.log_peaks, class_bounds=np.arange(len(model.means) + 1))
-    at_one = np.ascontiguousarray(scores(apart, rows, n_jobs).T)
+    """The rows' losses as a function of the sharpness. Each component's score is linear in it."""
+    rows, bounds, width = held_out.rows, model.class_bounds, model.means.shape[1]
+    apart = replace(model, class_bounds=np.arange(len(model.means) + 1))
+    slopes = _scores(apart, rows, n_jobs)
     blanks = np.isnan(rows).sum(axis=1)
-    slopes = at_one
+    volumes: np.ndarray | float = 0.0
     if blanks.any():  # integrating over a blank cell leaves a term that the sharpness does not multiply
-        at_two = scores(replace(apart, whiteners=np.sqrt(2) * model.whiteners), rows, n_jobs).T
-        slopes = at_two - at_one + blanks / 2 * np.log(2)
-    runs = list(zip(model.class_bounds[:-1], model.class_bounds[1:], strict=True))
+        doubled = replace(apart, log_peaks=2 * model.log_peaks, whiteners=np.sqrt(2) * model.whiteners)
+        volumes = 2 * slopes - _scores(doubled, rows, n_jobs) - blanks / 2 * np.log(2)
+        slopes, volumes = slopes - volumes, _single(volumes)
+    tops = slopes.max(axis=0)
+    slopes, log_weights = _single(slopes - tops), model.log_weights
+    own_cells = (held_out.classes, np.arange(len(rows)))
 
     def losses(sharpness: float) -> np.ndarray:
-        terms = (sharpness - 1) * slopes
-        terms += at_one
-        terms += temper(model, sharpness).log_peaks[:, None]
-        log_joint = np.stack([_log_sum_exp(terms[first:last]) for first, last in runs])
-        own = log_joint[classes, np.arange(len(classes))]
-        density_losses = _density_losses(own - blanks / 2 * np.log(sharpness), rows.shape[1])
-        return _log_losses(log_joint - own) + _DENSITY_SHARE * density_losses
+        terms = sharpness * slopes + volumes
+        by_class = [_log_sum_exp(terms[first:last]) for first, last in pairwise(bounds)]
+        totals = np.logaddexp.reduceat(log_weights + (sharpness - 1) * model.log_peaks, bounds[:-1])
+        excess = np.logaddexp.reduce(totals) if priors is None else (totals - np.log(priors))[:, None]
+        log_joint = np.array(by_class) - excess
+        own = log_joint[own_cells]
+        log_densities = own + sharpness * tops + (width - blanks) / 2 * np.log(sharpness)
+        return _log_losses(_single(log_joint - own)) + _DENSITY_SHARE * _density_losses(log_densities, width)
 
     return losses
 
 
+def _single(logs: np.ndarray) -> np.ndarray:
+    """Differences of scores need only float32, whose exponential is several times faster."""
+    return logs.astype(np.float32)
+
+
 def _log_sum_exp(logs: np.ndarray) -> np.ndarray:
-    """Down the columns, and only as exactly as a comparison of losses needs."""
+    if len(logs) == 1:
+        return logs[0]
     top = logs.max(axis=0)
-    return top + np.log(np.exp(np.maximum(logs - top, -30), dtype=np.float32).sum(axis=0))
+    return top + np.log(np.exp(np.maximum(logs - top, -30)).sum(axis=0))
 
 
 def _log_losses(gaps: np.ndarray) -> np.ndarray:
     """`gaps` (c, h) is how far each class's score is above that of the row's own class."""
-    odds = np.exp(np.clip(gaps, -30, 60), dtype=np.float32).sum(axis=0)
+    odds = np.exp(np.minimum(np.maximum(gaps, -30), 60)).sum(axis=0)
     return -np.log(1 / odds + _LEAST_PROBABILITY)
 
 
@@ -116,16 +123,26 @@ def _density_losses(log_densities: np.ndarray, width: int) -> np.ndarray:
     return np.minimum(losses, _WILD_DENSITY_LOSS) + np.log1p(np.maximum(losses - _WILD_DENSITY_LOSS, 0))
 
 
-def _minimise(loss: Callable[[float], float]) -> float:
-    """Golden-section search for the best sharpness, on a logarithmic scale."""
-    ratio = (np.sqrt(5) - 1) / 2
-    far, near = _SHARPNESS_RANGE
-    best = far * (near / far) ** ratio
-    least = loss(float(best))
+def _minimise(loss: Callable[[float], float]) -> tuple[float, float]:
+    """The best sharpness and its loss: a golden-section search of its logarithm, ending on a parabola."""
+    losses: dict[float, float] = {}
+
+    def probe(log_sharpness: float) -> float:
+        if log_sharpness not in losses:
+            losses[log_sharpness] = float(loss(math.exp(log_sharpness)))
+        return losses[log_sharpness]
+
+    ratio = (math.sqrt(5) - 1) / 2
+    far, near = map(math.log, _SHARPNESS_RANGE)
+    best = far + ratio * (near - far)
     for _ in range(_SHARPNESS_STEPS):
-        probe = near * (far / near) ** ratio
-        if (probed := loss(float(probe))) < least:
-            near, best, least = best, probe, probed
+        inner = near + ratio * (far - near)
+        if probe(inner) < probe(best):
+            near, best = best, inner
         else:
-            far, near = near, probe
-    return float(best)
+            far, near = near, inner
+    left, right = (best - far) * (probe(best) - probe(near)), (best - near) * (probe(best) - probe(far))
+    if probe(best) < min(probe(far), probe(near)):
+        probe(best - ((best - far) * left - (best - near) * right) / (2 * (left - right)))
+    best = min(losses, key=losses.__getitem__)
+    return math.exp(best), losses[best]

@@ -46,8 +46,9 @@ def record(problem: Problem, selection: Selection, run: Run, schedule: Schedule 
 
 
 def _tuning(schedule: Schedule) -> dict[str, Any]:
+    sharpness = schedule.before.sharpness * (schedule.after.sharpness if schedule.after else 1)
     return {
-        "temperature": 1 / (schedule.sharpness_before * schedule.sharpness_after),
+        "temperature": 1 / sharpness,
         "steps": schedule.steps,
         "loss_before": schedule.untuned_loss,
         "loss": schedule.loss,

@@ -18,9 +18,11 @@ from gmmnet.fitting.problem import Problem
 from gmmnet.fitting.start import initial_statistics
 from gmmnet.fitting.statistics import Prior, Statistics
 
-_ENOUGH_HELD_OUT = 3000  # rows; a larger table needs fewer folds
+# Folds are added until this many rows are held out: fewer where the columns make each row costly.
+_HELD_OUT_ROWS, _HELD_OUT_WORK = (750, 2500), 2 * 10**6
 _MAX_FOLD_WORK = 2**31  # multiplications to factor every fold's covariances once
-_FOLD_ITERATIONS = 10
+# k-means nearly settles which rows go where. Blanks, and the shape of a density, take EM longer.
+_QUICK_ITERATIONS, _FOLD_ITERATIONS = 4, 15
 
 _CLASSIFIER_LADDER = (1, 2, 4, 8, 16)
 _DENSITY_LADDER = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32)  # finer, since here the count is what users look at
@@ -91,8 +93,10 @@ def _folds_wanted(problem: Problem) -> int:
     is_fixed = problem.counts is not None and settings.shrinkage != "auto" and not settings.tune
     if problem.width == 0 or (is_fixed and settings.contamination is None):
         return 0
+    row_work = math.prod(problem.family.shape(1, problem.width))
+    enough = np.clip(_HELD_OUT_WORK / row_work, *_HELD_OUT_ROWS)
     work = math.prod(problem.family.shape(len(rows), problem.width)) * problem.width
-    return max(1, min(FOLDS, math.ceil(FOLDS * _ENOUGH_HELD_OUT / rows.sum()), _MAX_FOLD_WORK // work))
+    return max(1, min(FOLDS, math.ceil(FOLDS * enough / rows.sum()), _MAX_FOLD_WORK // work))
 
 
 def _ladder(problem: Problem) -> Iterator[np.ndarray]:
@@ -116,9 +120,11 @@ def _ladder(problem: Problem) -> Iterator[np.ndarray]:
 def _fit_fold(problem: Problem, training: Batch, counts: np.ndarray, prior: Prior) -> Statistics:
     settings = problem.settings
     start = initial_statistics(training, counts, problem.family, problem.seed, settings.n_jobs)
-    if counts.max() == 1 and Census.of(training).is_complete:
+    is_complete = Census.of(training).is_complete
+    if counts.max() == 1 and is_complete:
         return start
-    iterations = min(settings.max_iter, _FOLD_ITERATIONS)
+    is_quick = is_complete and len(counts) > 1 and settings.shrinkage == "auto"
+    iterations = min(settings.max_iter, _QUICK_ITERATIONS if is_quick else _FOLD_ITERATIONS)
     return run_em(e_step_on(training, settings.n_jobs), start, prior, iterations, settings.tol).statistics
 
 

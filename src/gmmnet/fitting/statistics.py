@@ -55,9 +55,13 @@ class Statistics:
         kept = self.mass >= np.minimum(least_mass, heaviest)
         if kept.all():
             return self
-        scatter = self.scatter if self.family.shared else self.scatter[kept]
         bounds = np.append(0, kept.cumsum())[self.class_bounds]
-        return Statistics(self.family, self.mass[kept], self.means[kept], scatter, bounds)
+        mass = self.mass[kept]
+        growth = np.add.reduceat(self.mass, starts) / np.add.reduceat(mass, bounds[:-1])  # keeps the priors
+        scatter = self.scatter if self.family.shared else self.scatter[kept]
+        return Statistics(
+            self.family, mass * np.repeat(growth, np.diff(bounds)), self.means[kept], scatter, bounds
+        )
 
     def maximise(self, prior: Prior) -> Gaussians:
         """The M-step."""

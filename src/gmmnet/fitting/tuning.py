@@ -5,7 +5,8 @@ The result is a mixture of the same family, in which every class has the weight 
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from operator import attrgetter
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,21 +20,41 @@ from gmmnet.fitting.gaussians import with_priors
 from gmmnet.fitting.judge import Judge
 from gmmnet.fitting.tilt import tilt_towards
 
-_STOPS = (0, 12, 24, 48, 100, 200)  # step counts at which the folds are judged
+_STOPS = (12, 32, 80, 200)  # step counts at which the folds are judged
 _PATIENCE = 2  # stops without a gain
-_MAX_WORK = 10**11  # multiplications in one descent; past it, only the temperature is fitted
+_SHORTFALL = 0.02  # of the loss that a temperature promised; a tilt that comes this near has done its job
+_MAX_WORK = 10**11  # multiplications in one descent; past it, only a temperature is fitted
+
+
+@dataclass(frozen=True, eq=False)
+class Tempering:
+    """A factor on every precision, which leaves each weighted Gaussian a weighted Gaussian."""
+
+    sharpness: float  # one over the temperature
+    priors: np.ndarray  # (c,) the class weights to go back to afterwards
+    tilts: bool  # by a tilt, which changes no probability, as far as it can; otherwise by rescaling alone
+
+    def apply(self, model: Components, family: Family) -> Components:
+        log_peaks, whiteners = self.sharpness * model.log_peaks, np.sqrt(self.sharpness) * model.whiteners
+        model = replace(model, log_peaks=log_peaks, whiteners=whiteners)
+        return with_priors(tilt_towards(model, family, self.priors) if self.tilts else model, self.priors)
 
 
 @dataclass(frozen=True, eq=False)
 class Schedule:
-    """How to tune, as found on the folds. A sharpness multiplies every precision: it is 1 / temperature."""
+    """How to tune, as found on the folds."""
 
-    priors: np.ndarray  # (c,) the class weights to keep
-    sharpness_before: float
+    before: Tempering
     steps: int
-    sharpness_after: float
+    after: Tempering | None  # None where there are no steps
     loss: float  # held out
     untuned_loss: float
+
+
+class _Tempered(NamedTuple):
+    loss: float
+    tempering: Tempering
+    models: list[Components]
 
 
 def plan(
@@ -42,42 +63,63 @@ def plan(
     """The best schedule for the folds' `models`, or None if none helps, and the models as it leaves them."""
     step_work = BATCH_ROWS * frame_type(family).work(*models[0].means.shape)
     stops = [steps for steps in _STOPS if steps * step_work <= _MAX_WORK]
-    before = judge.best_sharpness(models, partial(_temper, priors=None))[0] if stops[-1] else 1.0
-    tuned = [_start(model, family, priors, before) for model in models]
-    pairs = zip(tuned, judge.folds, strict=True)
-    descents = (
-        [Descent(model, family, fold.training, priors, seed) for model, fold in pairs] if stops[-1] else []
-    )
-    untuned_loss = float(judge.shares @ judge.losses(models, tempered=False))
-    best, least, misses = None, np.inf, 0
-    with progress.task("Tuning", len(stops)) as advance:
-        for steps in stops:
-            tuned = [descent.run_to(steps) for descent in descents] if steps else tuned
-            after, loss = judge.best_sharpness(tuned, partial(_temper, priors=priors))
-            advance(1)
-            if loss < untuned_loss and loss < least:
-                best = Schedule(priors, before, steps, after, loss, untuned_loss)
-                models = [_temper(model, after, priors) for model in tuned]
-            least, misses = min(least, loss), 0 if loss < least else misses + 1
-            if misses == _PATIENCE:
-                break
-    return best, models
+    untuned_loss = judge.mean_loss(models)
+    start = _best_tempering(models, family, judge, priors, may_tilt=bool(stops))
+    best, best_models = Schedule(start.tempering, 0, None, start.loss, untuned_loss), start.models
+    if stops:
+        steps, descended = _best_descent(start.models, family, judge, priors, stops, seed)
+        end = _best_tempering(descended, family, judge, priors, may_tilt=True)
+        if end.loss < best.loss:
+            best, best_models = replace(best, steps=steps, after=end.tempering, loss=end.loss), end.models
+    return (best, best_models) if best.loss < untuned_loss else (None, models)
 
 
 def tune(model: Components, family: Family, batch: Batch, schedule: Schedule, seed: int) -> Components:
-    model = _start(model, family, schedule.priors, schedule.sharpness_before)
-    if schedule.steps:
-        model = Descent(model, family, batch, schedule.priors, seed).run_to(schedule.steps)
-    return _temper(model, schedule.sharpness_after, schedule.priors)
+    model = schedule.before.apply(model, family)
+    if schedule.after is None:
+        return model
+    descent = Descent(model, family, batch, schedule.before.priors, seed)
+    return schedule.after.apply(descent.run_to(schedule.steps), family)
 
 
-def _start(model: Components, family: Family, priors: np.ndarray, sharpness: float) -> Components:
-    if sharpness != 1:
-        model = tilt_towards(_temper(model, sharpness, None), family, priors)
-    return with_priors(model, priors)
+def _best_tempering(
+    models: Sequence[Components], family: Family, judge: Judge, priors: np.ndarray, may_tilt: bool
+) -> _Tempered:
+    """A tilt usually wins. It cannot where a family has fewer parameters than there are classes to serve."""
+
+    def tried(tempering: Tempering) -> _Tempered:
+        tempered = [tempering.apply(model, family) for model in models]
+        return _Tempered(judge.mean_loss(tempered), tempering, tempered)
+
+    options = []
+    if may_tilt:
+        sharpness, promised_loss = judge.best_sharpness(models, None)
+        options.append(tried(Tempering(sharpness, priors, tilts=True)))
+        if options[0].loss < (1 + _SHORTFALL) * promised_loss:
+            return options[0]
+    options.append(tried(Tempering(judge.best_sharpness(models, priors)[0], priors, tilts=False)))
+    return min(options, key=attrgetter("loss"))
 
 
-def _temper(model: Components, sharpness: float, priors: np.ndarray | None) -> Components:
-    """A multiple of a weighted Gaussian's log-score is again one, so the result is still a mixture."""
-    log_peaks, whiteners = sharpness * model.log_peaks, np.sqrt(sharpness) * model.whiteners
-    return with_priors(replace(model, log_peaks=log_peaks, whiteners=whiteners), priors)
+def _best_descent(
+    models: Sequence[Components],
+    family: Family,
+    judge: Judge,
+    priors: np.ndarray,
+    stops: list[int],
+    seed: int,
+) -> tuple[int, list[Components]]:
+    """The stop at which the models would lose least once tempered, and the models there."""
+    pairs = zip(models, judge.folds, strict=True)
+    descents = [Descent(model, family, fold.training, priors, seed) for model, fold in pairs]
+    least, misses = np.inf, 0
+    with progress.task("Tuning", len(stops)) as advance:
+        for steps in stops:
+            descended = [descent.run_to(steps) for descent in descents]
+            loss = judge.best_sharpness(descended, None)[1]
+            advance(1)
+            if loss < least:
+                best, least, misses = (steps, descended), loss, 0
+            elif (misses := misses + 1) == _PATIENCE:
+                break
+    return best

@@ -1,0 +1,153 @@
+"""Test error and fit time of gmmnet's defaults beside scikit-learn's classifiers.
+
+    python benchmarks/accuracy.py FOLDER
+
+FOLDER holds one folder for each table, with train.csv and test.csv: a header, numbers, and the label last.
+"""
+
+import argparse
+import time
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.impute import SimpleImputer
+from sklearn.mixture import GaussianMixture
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC
+
+import gmmnet
+
+BLANK_SHARE = 0.1
+
+
+class MixturePerClass(ClassifierMixin, BaseEstimator):
+    """What scikit-learn's users write by hand: a mixture for each class, of 1 to 5 components by BIC."""
+
+    def fit(self, X: np.ndarray, y: np.ndarray) -> "MixturePerClass":
+        self.classes_, self.counts_ = np.unique(y, return_counts=True)
+        self.mixtures_ = [self._lowest_bic(X[y == label]) for label in self.classes_]
+        return self
+
+    def predict(self, X: np.ndarray) -> np.ndarray:
+        scores = np.column_stack([mixture.score_samples(X) for mixture in self.mixtures_])
+        return self.classes_[(scores + np.log(self.counts_)).argmax(axis=1)]
+
+    @staticmethod
+    def _lowest_bic(rows: np.ndarray) -> GaussianMixture:
+        fitted = [GaussianMixture(count, random_state=0).fit(rows) for count in range(1, 6)]
+        return min(fitted, key=lambda mixture: mixture.bic(rows))
+
+
+def prepared(classifier: Any) -> Any:
+    """For the peers that cannot take blank cells and depend on the columns' units."""
+    return make_pipeline(SimpleImputer(), StandardScaler(), classifier)
+
+
+PEERS: dict[str, Callable[[], Any]] = {
+    "HGB": lambda: HistGradientBoostingClassifier(random_state=0),
+    "SVC": lambda: prepared(SVC()),
+    "LDA": lambda: prepared(LinearDiscriminantAnalysis()),
+    "QDA": lambda: prepared(QuadraticDiscriminantAnalysis(reg_param=0.01)),
+    "BIC": lambda: prepared(MixturePerClass()),
+}
+
+
+@dataclass(frozen=True)
+class Table:
+    X: np.ndarray
+    y: np.ndarray
+    X_test: np.ndarray
+    y_test: np.ndarray
+
+    @staticmethod
+    def read(folder: Path) -> "Table":
+        parts = [pd.read_csv(folder / f"{name}.csv") for name in ("train", "test")]
+        arrays = [(part.iloc[:, :-1].to_numpy(float), part.iloc[:, -1].to_numpy(str)) for part in parts]
+        return Table(*arrays[0], *arrays[1])
+
+    def error(self, model: Any, X_test: np.ndarray | None = None) -> float:
+        """In percent."""
+        return 100 * float(np.mean(model.predict(self.X_test if X_test is None else X_test) != self.y_test))
+
+
+def blanked(X: np.ndarray, seed: int) -> np.ndarray:
+    return np.where(np.random.default_rng(seed).random(X.shape) < BLANK_SHARE, np.nan, X)
+
+
+def seconds_to_fit(model: Any, table: Table, clock: Callable[[], float]) -> float:
+    start = clock()
+    model.fit(table.X, table.y)
+    return clock() - start
+
+
+def measure(table: Table, options: argparse.Namespace) -> dict[tuple[str, str], float]:
+    clock = time.process_time if options.cpu_time else time.perf_counter
+    ours = [gmmnet.MixtureClassifier(random_state=seed) for seed in range(options.seeds)]
+    figures = {
+        ("Fit time, s", "gmmnet"): np.mean([seconds_to_fit(model, table, clock) for model in ours]),
+        ("Test error, %", "gmmnet"): np.mean([table.error(model) for model in ours]),
+    }
+    fitted = {"gmmnet": ours[0]}
+    for name in options.peers:
+        try:
+            figures["Fit time, s", name] = seconds_to_fit(peer := PEERS[name](), table, clock)
+        except ValueError:  # the peer refuses this table, and is shown as NaN
+            continue
+        figures["Test error, %", name], fitted[name] = table.error(peer), peer
+    if options.blanks:
+        X, X_test = blanked(table.X, seed=0), blanked(table.X_test, seed=1)
+        for name, model in fitted.items():
+            figures[f"Test error with {BLANK_SHARE:.0%} of test cells blank, %", name] = table.error(
+                model, X_test
+            )
+            if name in ("gmmnet", "HGB"):  # the two that take blank cells as they are
+                figures["And of training cells too, %", name] = table.error(model.fit(X, table.y), X_test)
+    return figures
+
+
+def warm_up() -> None:
+    """Compile or load the kernels, and start the peers' thread pools, outside the timings."""
+    rng = np.random.default_rng(0)
+    X = blanked(rng.normal(size=(400, 4)), seed=0)
+    for model in (gmmnet.MixtureClassifier(), PEERS["HGB"]()):
+        model.fit(X, np.nansum(X**2, axis=1) > 3)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--seeds", type=int, default=3, help="gmmnet's figures are means over this many")
+    parser.add_argument("--peers", nargs="*", choices=PEERS, default=list(PEERS))
+    parser.add_argument(
+        "--no-blanks", dest="blanks", action="store_false", help="skip the blank-cell figures"
+    )
+    parser.add_argument("--cpu-time", action="store_true", help="time by the processor, for a busy machine")
+    options = parser.parse_args()
+    folders = sorted(path.parent for path in options.folder.glob("*/train.csv"))
+    if not folders:
+        parser.error(f"no folder in {options.folder} holds a train.csv")
+    warnings.filterwarnings("ignore", module="sklearn")
+    warm_up()
+    results = pd.DataFrame({folder.name: measure(Table.read(folder), options) for folder in folders}).T
+    for title in results.columns.unique(level=0):
+        figures = results[title].copy()
+        if title.startswith("Fit time"):
+            figures.loc["total"] = figures.sum(skipna=False)
+        else:
+            figures.loc["geometric mean"] = figures.prod(skipna=False) ** (1 / len(figures))
+        print(f"{title}\n{figures.to_string(float_format='{:.2f}'.format)}\n")
+
+
+if __name__ == "__main__":
+    main()

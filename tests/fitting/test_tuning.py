@@ -1,0 +1,113 @@
+"""Tuning lowers the log-loss and leaves a sound mixture of the same family."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy.special import logsumexp, softmax
+
+import reference
+from fitting_tables import FAMILIES, blanked, class_weights, fit, log_loss, skewed_classes
+from gmmnet import Mixture
+from gmmnet.fitting import families
+from gmmnet.fitting.data import Batch
+from gmmnet.fitting.folds import Fold
+from gmmnet.fitting.frames import frame_type
+from gmmnet.fitting.gaussians import Gaussians, with_priors
+from gmmnet.fitting.judge import Judge
+from gmmnet.fitting.tilt import tilt_towards
+from gmmnet.fitting.tuning import Tempering
+from gmmnet.kernels.tuning import loss_slopes
+from samples import random_mixture
+
+
+def as_mixture(components):
+    gaussians = Gaussians.of(with_priors(components, None))
+    labels = np.repeat(np.arange(len(components.class_bounds) - 1), np.diff(components.class_bounds))
+    return Mixture(gaussians.weights, gaussians.means, gaussians.covariances, labels)
+
+
+def model_of(family, seed):
+    mixture = random_mixture(seed, family="diag" if family == "spherical" else family)
+    if family == "spherical":
+        mixture = mixture._replace(covariances=np.repeat(mixture.covariances[:, :1], 4, axis=1))
+    return mixture
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("blank_share", [0, 0.15])
+def test_tuning_helps_on_fresh_rows_and_keeps_the_family_and_the_priors(family, blank_share):
+    X, y = skewed_classes(0, rows=4000)
+    X = blanked(X, blank_share)
+    tuned, plain = (
+        fit(X[:1000], y[:1000], covariance_type=family, n_components=2, tune=tune).mixture
+        for tune in (True, False)
+    )
+    assert log_loss(tuned, X[1000:], y[1000:]) < 0.97 * log_loss(plain, X[1000:], y[1000:])
+    assert (tuned.covariance_type, tuned.covariances.shape) == (family, plain.covariances.shape)
+    assert family != "spherical" or (tuned.covariances == tuned.covariances[:, :1]).all()
+    assert np.linalg.cond(reference.full_covariances(tuned)).max() < 1e5
+    np.testing.assert_allclose(class_weights(tuned), np.bincount(y[:1000]) / 1000)
+
+
+@pytest.mark.parametrize("priors", [[0.7, 0.2, 0.1], {2: 0.1, 0: 0.7, 1: 0.2}])
+def test_given_priors_hold_and_shift_the_odds_by_bayes_rule(priors):
+    X, y = skewed_classes(1)
+    learnt, given = fit(X, y, n_components=2).mixture, fit(X, y, n_components=2, priors=priors).mixture
+    np.testing.assert_allclose(class_weights(given), [0.7, 0.2, 0.1])
+    shift = np.log([0.7, 0.2, 0.1] / (np.bincount(y) / len(y)))
+    np.testing.assert_allclose(given.log_joint(X), learnt.log_joint(X) + shift, atol=1e-9)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_tilt_moves_the_class_weights_and_no_probability(family):
+    mixture = model_of(family, seed=2)
+    priors = softmax(np.log(class_weights(mixture)) + np.array([0.5, 0, -0.5]))
+    tilted = as_mixture(tilt_towards(mixture._components, families.FAMILIES[family], priors))
+    X = mixture.sample(50, 0)[0]
+    before, after = (softmax(reference.log_joint(model, X), axis=1) for model in (mixture, tilted))
+    np.testing.assert_allclose(after, before, atol=1e-10)
+    np.testing.assert_allclose(class_weights(tilted), priors, rtol=0.05)
+
+
+@pytest.mark.parametrize("family", ["full", "tied", "diag"])
+@pytest.mark.parametrize("blank_share", [0, 0.3])
+def test_the_gradient_matches_finite_differences_of_the_reference(family, blank_share):
+    mixture = model_of(family, seed=3)
+    X, y = mixture.sample(40, 0)
+    X = blanked(X, blank_share).astype(np.float32)
+
+    def new_frame():
+        return frame_type(families.FAMILIES[family])(mixture._components, families.FAMILIES[family])
+
+    def loss_after(step):
+        moved = new_frame()
+        moved.move(step.astype(np.float32))
+        joint = reference.log_joint(as_mixture(moved.components(moved.parameters)), X)
+        return np.mean(logsumexp(joint, axis=1) - joint[np.arange(40), y])
+
+    frame = new_frame()
+    weights = np.full(40, 1 / 40, np.float32)
+    gradient = frame.moments(
+        loss_slopes(frame.scores(X), y, weights, mixture._components.class_bounds, np.float32(0))
+    )
+    for seed in range(3):
+        step = np.random.default_rng(seed).normal(size=gradient.shape) * frame.rates
+        frame.restrict(step)
+        step *= 2e-3 / np.abs(step).max()
+        assert (loss_after(-step) - loss_after(step)) / 2 == pytest.approx(np.sum(gradient * step), abs=3e-6)
+
+
+@pytest.mark.parametrize("blank_share", [0, 0.3])
+def test_the_loss_promised_for_a_temperature_is_the_tempered_mixtures_own(blank_share):
+    mixture = model_of("full", seed=4)
+    X, y = mixture.sample(300, 0)
+    batch, priors = Batch(blanked(X, blank_share), y, np.ones(300)), class_weights(mixture)
+    judge = Judge.of([Fold(batch, batch, np.arange(300))], n_jobs=1)
+    too_sure = Tempering(4.0, priors, tilts=False)
+    model = too_sure.apply(mixture._components, families.FAMILIES["full"])
+    sharpness, loss = judge.best_sharpness([model], priors)
+    mended = replace(too_sure, sharpness=sharpness).apply(model, families.FAMILIES["full"])
+    assert sharpness == pytest.approx(1 / 4, rel=0.3)
+    assert loss == pytest.approx(judge.mean_loss([mended]), abs=1e-5)
+    assert loss == pytest.approx(log_loss(as_mixture(mended), batch.rows, y), abs=0.01)
