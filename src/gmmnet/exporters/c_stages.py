@@ -1,0 +1,103 @@
+"""A network as a chain of C functions, each of which gives one of its units on demand.
+
+Stage s is `T NAME_s(work *w, int32_t i)`, and it calls stage s - 1 for what it needs. Units are asked for
+in order, so only values that are read twice have to be held. A network of a million units then runs in
+the memory of about one component.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gmmnet.factors import Block, Dense, Diagonal, Gather, SegmentSum, Tile, Triangular
+from gmmnet.layer import Layer
+from gmmnet.network import Network
+
+# In terms of z. A NaN must stay a NaN, which fmax would not let it.
+_ACTIVATIONS = {
+    "identity": "z",
+    "square": "z * z",
+    "exp": "exp{f}(z)",
+    "sigmoid": "1 / (1 + exp{f}(-z))",
+    "softplus": "(z < 0 ? 0 : z) + log1p{f}(exp{f}(-fabs{f}(z)))",
+    "tanh": "tanh{f}(z)",
+    "relu": "z < 0 ? 0 : z",
+    "step": "z > 0 ? 1 : 0",
+    "cos": "cos{f}(z)",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Stage:
+    """`form` names its macro in the template, which also says what the sizes mean."""
+
+    form: str
+    sizes: dict[str, int]
+    table: np.ndarray | None = None  # its constants, as the macro indexes them
+    held: int = 0  # how many values it keeps in the working memory
+    formula: str = ""
+
+
+def stages(network: Network) -> list[Stage]:
+    """From the centred row to the last layer, or to the exponents where a log-sum-exp ends the network."""
+    fused = network._log_sum_exp_bounds is not None
+    layers = network._layers[:-1] if fused else network._layers
+    chain = []
+    for layer in layers:
+        chain += [_FACTORS[type(factor)](factor) for factor in layer.factors]
+        activation = "identity" if fused and layer is layers[-1] else layer.activation.name
+        chain.append(_units(layer, _ACTIVATIONS[activation].format(f=suffix(network.dtype))))
+    return chain
+
+
+def suffix(dtype: np.dtype) -> str:
+    """What libm adds to a function's name."""
+    return "f" if dtype == np.float32 else ""
+
+
+def positions(values: np.ndarray) -> np.ndarray:
+    return values.astype(np.uint16 if values.max() < 2**16 else np.int32)
+
+
+def _units(layer: Layer, formula: str) -> Stage:
+    period = _period(layer.bias)
+    return Stage("units", {"period": period, "units": layer.outputs}, layer.bias[:period], formula=formula)
+
+
+def _period(values: np.ndarray) -> int:
+    """The shortest run that `values` repeats. Components often share their biases, and flash is scarce."""
+    lengths = np.arange(1, len(values) + 1)
+    divisors = lengths[len(values) % lengths == 0].tolist()
+    return next(length for length in divisors if np.array_equal(values[length:], values[:-length]))
+
+
+def _blocks(weights: np.ndarray, count: int) -> Stage:
+    """Holds whichever of a block's two sides is shorter."""
+    blocks, height, width = weights.shape
+    sizes = {"count": count, "height": height, "width": width, "stride": height * width * (blocks > 1)}
+    if height < width:
+        return Stage("narrowing_blocks", sizes, weights.ravel(), held=height)
+    return Stage("widening_blocks", sizes, weights.ravel(), held=width)
+
+
+def _triangular(factor: Triangular) -> Stage:
+    rows, columns = np.tril_indices(factor.inputs)
+    packed = factor.weights[:, rows, columns].ravel()
+    return Stage("triangles", {"width": factor.inputs, "stride": len(rows)}, packed, held=factor.inputs)
+
+
+def _gather(factor: Gather) -> Stage:
+    return Stage("gather", {}, positions(factor.indices), held=factor.inputs)
+
+
+_FACTORS: dict[type, Callable[[Any], Stage]] = {
+    Dense: lambda factor: _blocks(factor.weights[None], 1),
+    Triangular: _triangular,
+    Block: lambda factor: _blocks(factor.weights, factor.count),
+    Diagonal: lambda factor: Stage("diagonal", {}, factor.weights),
+    Tile: lambda factor: Stage("tile", {}, held=factor.inputs),
+    Gather: _gather,
+    SegmentSum: lambda factor: Stage("segment_sum", {}, positions(factor.bounds)),
+}

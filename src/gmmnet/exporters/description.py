@@ -1,0 +1,83 @@
+"""What every exported file says about itself, so that it can be used and checked without the network."""
+
+import json
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from gmmnet import fields, limits
+from gmmnet.certificate import Certificate, RegionCertificate
+from gmmnet.network import Network
+
+
+@dataclass(frozen=True, eq=False)
+class Description:
+    """The fields that share a name with `Network`'s mean the same."""
+
+    kind: str
+    dtype: str
+    inputs: int
+    columns: tuple[str, ...] | None
+    classes: np.ndarray
+    output: str
+    log_scale: float
+    certificate: Certificate | RegionCertificate | None
+    outlier_threshold: float | None
+    plain: bool
+    values_per_row: int  # how many values all the layers make of one row: multiply by it to size a batch
+    products_per_row: int  # how many multiplications that takes
+
+    @staticmethod
+    def of(network: Network, plain: bool = False) -> "Description":
+        layers = network._layers
+        factors = [factor for layer in layers for factor in layer.factors]
+        dense = sum(layer.inputs * layer.outputs for layer in layers)
+        factored = sum(max(factor.parameters, factor.inputs, factor.outputs) for factor in factors)
+        return Description(
+            kind=network.kind,
+            dtype=network.dtype.name,
+            inputs=len(network.centre),
+            columns=network.columns,
+            classes=network.classes,
+            output=network.output,
+            log_scale=network.log_scale,
+            certificate=network.certificate,
+            outlier_threshold=network.outlier_threshold,
+            plain=plain,
+            values_per_row=sum(factor.outputs for factor in factors),
+            products_per_row=dense if plain else factored,
+        )
+
+    def to_fields(self) -> dict[str, Any]:
+        """Plain values that JSON can hold."""
+        return asdict(self) | {"classes": self.classes.tolist()}
+
+    def to_json(self) -> str:
+        return json.dumps(self.to_fields())
+
+    @classmethod
+    def names(cls) -> list[str]:
+        return list(cls.__dataclass_fields__)
+
+    @staticmethod
+    def from_fields(values: dict[str, Any]) -> "Description":
+        """The reverse of `to_fields`. Raises LookupError, TypeError or ValueError if it is malformed."""
+        is_raw = {"density": False, "log": False, "raw": True}[values["output"]]
+        stated, threshold = values["certificate"], values["outlier_threshold"]
+        inputs = int(values["inputs"])
+        limits.check_limit(inputs, limits.MAX_COLUMNS, "columns")
+        return Description(
+            kind=str(values["kind"]),
+            dtype={"float32": "float32", "float64": "float64"}[values["dtype"]],
+            inputs=inputs,
+            columns=fields.column_names(values["columns"], inputs),
+            classes=fields.label_array(values["classes"]),
+            output=values["output"],
+            log_scale=fields.finite_number(values["log_scale"], "log_scale"),
+            certificate=(stated and RegionCertificate(**stated)) if is_raw else Certificate(**stated),
+            outlier_threshold=threshold and fields.finite_number(threshold, "outlier_threshold"),
+            plain=bool(values["plain"]),
+            values_per_row=max(1, int(values["values_per_row"])),
+            products_per_row=max(1, int(values["products_per_row"])),
+        )

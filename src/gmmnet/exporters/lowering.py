@@ -1,0 +1,139 @@
+"""A network as a graph of tensor operations. `Network`'s methods define what each output means."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gmmnet.exporters.graph import Value, constant, rows_input, weights
+from gmmnet.exporters.reach import safe_reach
+from gmmnet.exporters.segments import segment_log_sum_exp, segment_sum
+from gmmnet.factors import Block, Dense, Diagonal, Gather, SegmentSum, Tile, Triangular
+from gmmnet.layer import Layer
+from gmmnet.network import Network
+
+Activations = Mapping[str, Callable[[Value], Value]]
+
+
+def _softplus(z: Value) -> Value:
+    small = z.map("abs").map("negate").map("exp")
+    rounded = small + 1
+    # There is no log1p operator, so what the addition rounded away is put back, to first order.
+    return z.map("relu") + (rounded.map("log") - (rounded - 1 - small) / rounded)
+
+
+# Runtimes' own Sigmoid and Tanh are accurate only near the middle, and these networks live in the tail.
+# Their Softplus and Cos are missing in float64.
+SPELLED_OUT: Activations = {
+    "identity": lambda z: z,
+    "square": lambda z: z * z,
+    "exp": lambda z: z.map("exp"),
+    "sigmoid": lambda z: 1 / (z.map("negate").map("exp") + 1),
+    "softplus": _softplus,
+    "tanh": lambda z: 2 / ((z * -2).map("exp") + 1) - 1,
+    "relu": lambda z: z.map("relu"),
+    "step": lambda z: (z > 0).cast(z.dtype),
+    "cos": lambda z: (z + math.pi / 2).map("sin"),
+}
+
+
+def named_outputs(network: Network) -> dict[str, Value]:
+    """What a file gives for rows in the user's units."""
+    rows = rows_input(len(network.centre), network.dtype)
+    scores = final_scores(network, rows - constant(network.centre), SPELLED_OUT)
+    if network.output == "raw":
+        return {"label": scores.row_argmax().look_up(network.classes), "scores": scores}
+    return _decisions(network, scores)
+
+
+def final_scores(network: Network, centred: Value, activations: Activations) -> Value:
+    """(rows, classes): `log_joint`, or `scores` for a "raw" network."""
+    distances, largest = centred.map("abs"), np.finfo(network.dtype).max
+    if network.output == "raw":
+        return _run(network._layers, centred, activations).where(_all_below(distances, largest), math.nan)
+    logs = _log_scores(network, centred, activations)
+    limits = np.append(safe_reach(network), np.full(len(network.classes), largest))
+    usable = _all_below(distances.concatenate(logs), limits)
+    return (logs + network.log_scale if network.log_scale else logs).where(usable, -math.inf)
+
+
+def _log_scores(network: Network, centred: Value, activations: Activations) -> Value:
+    layers = network._layers
+    if (bounds := network._log_sum_exp_bounds) is not None:
+        return segment_log_sum_exp(_affine(layers[-2], _run(layers[:-2], centred, activations)), bounds)
+    last = _run(layers, centred, activations)
+    return last.map("relu").map("log") if network.output == "density" else last
+
+
+def _decisions(network: Network, log_joint: Value) -> dict[str, Value]:
+    finite = log_joint.combine("maximum", float(np.finfo(network.dtype).min))
+    best = finite.row_max()
+    gaps = finite - best
+    shares = gaps.map("exp")
+    total = shares.row_sum()
+    test = network._row_test
+    all_others_trail = _at_least(len(network.classes) - 1, gaps < -test.lead, network.dtype)
+    outputs = {
+        "label": gaps.row_argmax().look_up(network.classes),
+        "probabilities": shares / total,
+        "log_joint": log_joint,
+        "certified": ((best > test.floor) & all_others_trail).reshape(),
+    }
+    if network.outlier_threshold is not None:
+        outputs["outlier"] = (best + total.map("log") < network.outlier_threshold).reshape()
+    return outputs
+
+
+def _all_below(values: Value, limits: ArrayLike) -> Value:
+    """(rows, 1). False for a row with a NaN: a comparison is the one thing that treats it alike everywhere."""
+    return _at_least(values.shape[1], values < constant(limits, values.dtype), values.dtype)
+
+
+def _at_least(count: int, truths: Value, dtype: np.dtype) -> Value:
+    return truths.cast(dtype).row_sum() > count - 0.5
+
+
+def _run(layers: Iterable[Layer], values: Value, activations: Activations) -> Value:
+    for layer in layers:
+        values = activations[layer.activation.name](_affine(layer, values))
+    return values
+
+
+def _affine(layer: Layer, values: Value) -> Value:
+    for factor in layer.factors:
+        values = _FACTORS[type(factor)](factor, values)
+    if not layer.bias.any():
+        return values
+    if isinstance(layer.factors[-1], Dense | Triangular):  # one operator does both
+        source, matrix = values.operands
+        return source.linear(matrix, weights(layer.bias))
+    return values + weights(layer.bias)
+
+
+def _matrix(factor: Dense | Triangular, values: Value) -> Value:
+    return values.linear(weights(factor.weights.reshape(factor.outputs, factor.inputs)))
+
+
+def _block(factor: Block, values: Value) -> Value:
+    blocks, _, run = factor.weights.shape
+    if blocks == 1:
+        products = values.reshape(run).linear(weights(factor.weights[0]))
+    elif run == 1:
+        products = values.reshape(blocks, 1) * weights(factor.weights[:, :, 0])
+    else:
+        runs = values.reshape(blocks, run).swap_axes()
+        products = runs.matmul(weights(factor.weights.swapaxes(1, 2))).swap_axes()
+    return products.reshape(factor.outputs)
+
+
+_FACTORS: dict[type, Callable[[Any, Value], Value]] = {
+    Dense: _matrix,
+    Triangular: _matrix,
+    Block: _block,
+    Diagonal: lambda factor, values: values * weights(factor.weights),
+    Tile: lambda factor, values: values.tile(factor.copies),
+    Gather: lambda factor, values: values.take(factor.indices),
+    SegmentSum: lambda factor, values: segment_sum(values, factor.bounds),
+}

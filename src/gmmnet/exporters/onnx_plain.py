@@ -1,0 +1,49 @@
+"""ONNX as one chain of dense layers and activations, for verifiers, MILP tools and accelerators."""
+
+from pathlib import Path
+
+import numpy as np
+
+from gmmnet.errors import RefusalError
+from gmmnet.exporters import onnx_file
+from gmmnet.exporters.description import Description
+from gmmnet.exporters.graph import rows_input, weights
+from gmmnet.exporters.lowering import SPELLED_OUT, Activations
+from gmmnet.network import Network
+
+# Softplus cannot be spelled out without a branch in the chain.
+_ACTIVATIONS: Activations = {**SPELLED_OUT, "softplus": lambda z: z.map("softplus")}
+
+
+def write(network: Network, path: Path) -> None:
+    _check_softplus(network)
+    _check_exponentials(network)
+    width, dtype = len(network.centre), network.dtype
+    entries = width * width + sum((layer.inputs + 1) * layer.outputs for layer in network._layers)
+    onnx_file.check_size(entries * dtype.itemsize)
+
+    values = rows_input(width, dtype)
+    if network.centre.any():
+        # Folding the centre into the next bias would cancel digits that the certificate counts on. A layer
+        # with the identity matrix subtracts it exactly, and some verifiers read no operator but Gemm.
+        values = values.linear(weights(np.eye(width, dtype=dtype)), weights(-network.centre))
+    for matrix, bias, activation in network.dense_layers():
+        values = _ACTIVATIONS[activation](values.linear(weights(matrix), weights(bias)))
+    onnx_file.write_graph({"scores": values}, Description.of(network, plain=True), path)
+
+
+def _check_softplus(network: Network) -> None:
+    if network.dtype == np.float64 and any(layer.activation.name == "softplus" for layer in network._layers):
+        raise RefusalError(
+            "A float64 softplus network has no plain form, because runtimes have no float64 Softplus. "
+            "Use the sigmoid network, or leave out plain."
+        )
+
+
+def _check_exponentials(network: Network) -> None:
+    """A chain cannot fuse its exponentials into a log-sum-exp, so they must fit the type's range."""
+    if network._dense_dtype != network.dtype:
+        raise RefusalError(
+            f"In a plain chain this network's exponentials would underflow {network.dtype}. "
+            "Compile it with dtype float64, use the deep-relu network, or leave out plain."
+        )

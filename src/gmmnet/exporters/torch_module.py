@@ -1,0 +1,107 @@
+"""PyTorch: a module that runs the graph of tensor operations, with the weights as its parameters."""
+
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from gmmnet.errors import RefusalError, import_extra
+from gmmnet.exporters.graph import in_order, rows_input
+from gmmnet.exporters.lowering import SPELLED_OUT, Activations, final_scores
+from gmmnet.network import Network
+
+if TYPE_CHECKING:
+    import torch
+else:
+    torch = import_extra("torch", "torch")
+
+
+def _log(values: torch.Tensor) -> torch.Tensor:
+    """A class whose score is zero must not put NaN into the other classes' gradients."""
+    zero = values == 0
+    return values.masked_fill(zero, 1).log().masked_fill(zero, -math.inf)
+
+
+_OPERATORS: dict[str, Callable[..., torch.Tensor]] = {
+    "abs": torch.abs,
+    "add": torch.add,
+    "concatenate": lambda left, right: torch.cat((left, right), 1),
+    "cos": torch.cos,
+    "exp": torch.exp,
+    "greater": torch.gt,
+    "less": torch.lt,
+    "linear": torch.nn.functional.linear,
+    "log": _log,
+    "matmul": torch.matmul,
+    "maximum": torch.maximum,
+    "multiply": torch.mul,
+    "relu": torch.relu,
+    "reshape": torch.reshape,
+    "row_max": lambda values: values.amax(1, keepdim=True),
+    "sigmoid": torch.sigmoid,
+    # torch's own softplus turns into the identity at 20, which is too soon for float64.
+    "softplus": lambda values: torch.logaddexp(values, values.new_zeros(())),
+    "subtract": torch.sub,
+    "swap_axes": lambda values: values.transpose(0, 1),
+    "take": lambda values, indices: values.index_select(1, indices),
+    "tanh": torch.tanh,
+    "tile": torch.tile,
+    "where": torch.where,
+}
+# torch's own functions keep their tails, and their gradients stay finite where spelled-out ones overflow.
+_ACTIVATIONS: Activations = {
+    **SPELLED_OUT,
+    "sigmoid": lambda z: z.map("sigmoid"),
+    "softplus": lambda z: z.map("softplus"),
+    "tanh": lambda z: z.map("tanh"),
+    "cos": lambda z: z.map("cos"),
+}
+
+
+class NetworkModule(torch.nn.Module):
+    """Maps (rows, columns) in the user's units to (rows, classes). `classes` and `columns` name the axes."""
+
+    centre: torch.Tensor
+
+    def __init__(self, network: Network) -> None:
+        super().__init__()
+        self.classes, self.columns, self._summary = network.classes.tolist(), network.columns, repr(network)
+        self.register_buffer("centre", torch.tensor(network.centre))
+        centred = rows_input(len(network.centre), network.dtype)
+        values = in_order([final_scores(network, centred, _ACTIVATIONS)])
+        names = {value: f"{value.operation}_{position}" for position, value in enumerate(values)}
+        names[centred] = "centred"
+        last_reader = {operand: value for value in values for operand in value.operands}
+        # Plain names and numbers, so that the module can be copied and pickled.
+        self._steps: list[tuple[str, str, list[str], Any, set[str]]] = []
+        for value in values:
+            if value.operands:
+                operands = [names[operand] for operand in value.operands]
+                spent = {names[operand] for operand in value.operands if last_reader[operand] is value}
+                self._steps.append((names[value], value.operation, operands, value.detail, spent))
+            elif value is not centred:
+                self._hold(names[value], value.detail, trainable=value.operation == "weights")
+
+    def forward(self, X: torch.Tensor) -> torch.Tensor:
+        if X.ndim != 2 or X.shape[1] != len(self.centre):
+            raise RefusalError(f"X must have shape (rows, {len(self.centre)}), not {tuple(X.shape)}.")
+        live = {"centred": (X - self.centre).to(self.centre.dtype)}
+        for name, operation, operands, sizes, spent in self._steps:
+            arguments = [live[operand] if operand in live else getattr(self, operand) for operand in operands]
+            if operation == "cast":
+                live[name] = arguments[0].to(self.centre.dtype)
+            else:
+                live[name] = _OPERATORS[operation](*arguments, *([sizes] if sizes else []))
+            live = {kept: tensor for kept, tensor in live.items() if kept not in spent}
+        return live[self._steps[-1][0]]
+
+    def extra_repr(self) -> str:
+        return self._summary
+
+    def _hold(self, name: str, array: np.ndarray, trainable: bool) -> None:
+        tensor = torch.from_numpy(array.copy())
+        if trainable:
+            self.register_parameter(name, torch.nn.Parameter(tensor))
+        else:
+            self.register_buffer(name, tensor)

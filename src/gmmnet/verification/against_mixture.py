@@ -1,0 +1,113 @@
+"""Checks a file's certificate against the mixture that it claims to stand for."""
+
+import math
+from pathlib import Path
+
+import numpy as np
+
+from gmmnet import progress
+from gmmnet.certificate import Certificate
+from gmmnet.errors import RefusalError
+from gmmnet.files import StrPath
+from gmmnet.mixture import Mixture
+from gmmnet.verification import identity
+from gmmnet.verification.judge import Judgement, judge_class_scores
+from gmmnet.verification.loaders import open_file
+from gmmnet.verification.probes import Prober, Probes, broken_rows
+from gmmnet.verification.runtime import Rows, Runtime
+from gmmnet.verification.verdict import Tally, Verdict
+
+_VALUE_BUDGET = 1e9  # the values that all probes together may make in the network: a few seconds' work
+_CELL_BUDGET = 2**22  # the cells of any one family of probes
+_SEARCH_ROUNDS = 12
+_SEARCH_PARENTS = 16
+
+
+def verify_file(mixture: Mixture, path: StrPath, rows: Rows | None = None) -> Verdict:
+    """Run a .gmmnet, .onnx, .h or .tflite file on model samples, on probes and on `rows`.
+
+    `rows` is a table in the mixture's column order, or an iterator of them. A file that cannot be run is
+    refused. One that runs and breaks its certificate, or belongs to another model, gets a failed verdict.
+    """
+    if not isinstance(mixture, Mixture):
+        raise RefusalError(f"A file is verified against a Mixture, not a {type(mixture).__name__}.")
+    with open_file(path) as runtime:
+        if mismatches := identity.mismatches(runtime, mixture):
+            return Verdict(Path(path).name, runtime.name, mismatches=mismatches)
+        trial = _Trial(mixture, runtime)
+        with progress.task(f"Verifying {Path(path).name}", 2 + _SEARCH_ROUNDS) as advance:
+            tallies = {"model samples": trial.on_samples()}
+            advance(1)
+            tallies["edge and far-out probes"] = trial.on_probes(advance)
+        if rows is not None:
+            tallies["rows given"] = trial.on_rows(rows)
+        mismatches = identity.threshold_mismatches(runtime.description, mixture) + trial.coverage_faults()
+        return Verdict(
+            Path(path).name, runtime.name, trial.certificate.delta, (*tallies.items(),), mismatches
+        )
+
+
+class _Trial:
+    def __init__(self, mixture: Mixture, runtime: Runtime) -> None:
+        certificate = runtime.description.certificate
+        assert isinstance(certificate, Certificate)
+        self.mixture, self.runtime, self.certificate = mixture, runtime, certificate
+        self.prober = Prober(mixture, certificate.log_threshold)
+        count, width = mixture.means.shape
+        wanted = 8000 + 16 * count * width
+        self.most_rows = _CELL_BUDGET // (width + len(mixture.classes))
+        self.budget = max(200, min(wanted, runtime.affordable_rows(_VALUE_BUDGET), 2 * self.most_rows))
+
+    def on_samples(self) -> Tally:
+        return self.on_rows(self.mixture.sample(min(self.budget // 8, 2000), random_state=0)[0])
+
+    def on_rows(self, rows: Rows) -> Tally:
+        return sum((self._judge(batch).tally for batch in self.runtime.batches(rows)), Tally())
+
+    def on_probes(self, advance: progress.Advance) -> Tally:
+        """Fixed probes, and then a search for worse ones around the worst so far."""
+        prober, budget, stated = self.prober, self.budget, self.runtime.description
+        probes = Probes.joined(
+            prober.centres(self.most_rows),
+            prober.axes(budget * 3 // 10),
+            prober.edge(budget // 6),
+            prober.inside(budget // 10),
+            prober.between(budget // 12),
+            prober.far_out(budget // 20),
+        )
+        tally, strain = self._try(probes)
+        advance(1)
+        for _ in range(_SEARCH_ROUNDS):
+            ranked = np.argsort(-strain)
+            _, firsts = np.unique(probes.owners[ranked], return_index=True)  # each component's worst
+            worst = ranked[np.sort(firsts)[:_SEARCH_PARENTS]]
+            children = prober.around(probes[worst], budget // (4 * _SEARCH_ROUNDS))
+            more, children_strain = self._try(children)
+            tally += more
+            probes, strain = Probes.joined(probes[worst], children), np.append(strain[worst], children_strain)
+            advance(1)
+        # A plain chain has no guard against overflow, and claims none.
+        return tally + self.on_rows(broken_rows(prober.means[0], stated.dtype, overflowing=not stated.plain))
+
+    def coverage_faults(self) -> tuple[str, ...]:
+        """A threshold above the mixture's scores would make the bound true of any file, so q is checked too."""
+        rows, labels = self.mixture.sample(min(4000, self.most_rows), random_state=1)
+        own = self.mixture.log_joint(rows)[
+            np.arange(len(rows)), np.searchsorted(self.mixture.classes, labels)
+        ]
+        below, expected = int((own < self.certificate.log_threshold).sum()), self.certificate.q * len(rows)
+        if below <= expected + 6 * math.sqrt(expected) + 6:  # chance passes this less than once in a million
+            return ()
+        return (
+            f"{below / len(rows):.1%} of the model's samples score below the certificate's threshold, "
+            f"but it allows {self.certificate.q:.1%}.",
+        )
+
+    def _try(self, probes: Probes) -> tuple[Tally, np.ndarray]:
+        judged = [self._judge(batch) for batch in self.runtime.batches(self.prober.rows(probes))]
+        return sum((one.tally for one in judged), Tally()), np.concatenate([one.strain for one in judged])
+
+    def _judge(self, rows: np.ndarray) -> Judgement:
+        truth = self.mixture.log_joint(np.where(np.isfinite(rows), rows, 0).astype(np.float64))
+        outputs = self.runtime.run(rows)
+        return judge_class_scores(self.runtime.description, rows, outputs, truth, self.certificate.delta)

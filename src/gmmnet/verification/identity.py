@@ -1,0 +1,54 @@
+"""Whether a file is even about the same columns and classes as a model, and gives what it should."""
+
+import reprlib
+
+import numpy as np
+
+from gmmnet.exporters.description import Description
+from gmmnet.mixture import Mixture
+from gmmnet.network import Network
+from gmmnet.verification.runtime import Runtime
+
+
+def mismatches(runtime: Runtime, model: Mixture | Network) -> tuple[str, ...]:
+    stated = runtime.description
+    width, is_raw = (
+        (model.means.shape[1], False)
+        if isinstance(model, Mixture)
+        else (len(model.centre), model.output == "raw")
+    )
+    pairs = {
+        "number of columns": (stated.inputs, width),
+        "list of columns": (stated.columns, model.columns) if stated.columns and model.columns else ((), ()),
+        "list of classes": (stated.classes.tolist(), model.classes.tolist()),
+        "kind of output": tuple("raw" if raw else "class scores" for raw in (stated.output == "raw", is_raw)),
+    }
+    differences = tuple(
+        f"The file's {what} is {reprlib.repr(theirs)}, but the model's is {reprlib.repr(ours)}."
+        for what, (theirs, ours) in pairs.items()
+        if theirs != ours
+    )
+    return differences or _missing_outputs(runtime)
+
+
+def threshold_mismatches(stated: Description, model: Mixture | Network) -> tuple[str, ...]:
+    if stated.outlier_threshold == model.outlier_threshold:
+        return ()
+    return (
+        f"The file's outlier threshold is {stated.outlier_threshold}, "
+        f"but the model's is {model.outlier_threshold}.",
+    )
+
+
+def _missing_outputs(runtime: Runtime) -> tuple[str, ...]:
+    stated = runtime.description
+    outputs = runtime.run(np.zeros((2, stated.inputs), stated.dtype))
+    table, column = (2, len(stated.classes)), (2,)
+    shapes = {name: np.shape(output) for name, output in outputs.items()}
+    expected = {name: table if name in ("scores", "probabilities") else column for name in outputs}
+    expected["scores" if stated.plain or stated.output == "raw" else "log_joint"] = table
+    return tuple(
+        f"The file has no output {name} of shape {shape} for 2 rows."
+        for name, shape in expected.items()
+        if shapes.get(name) != shape
+    )

@@ -1,0 +1,119 @@
+"""Holds a file's outputs on one batch to its own certificate, given the true log-scores."""
+
+import math
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+
+from gmmnet import logspace
+from gmmnet.certificate import Certificate
+from gmmnet.exporters.description import Description
+from gmmnet.verification.runtime import Outputs
+from gmmnet.verification.verdict import Tally
+
+Faults = dict[str, np.ndarray]  # a sentence, and (rows,) whether it is true of each row
+
+_DECISION_ROUNDINGS = 64  # how far a file's own softmax and thresholds may stray from ours, in roundings
+
+
+@dataclass(frozen=True)
+class Judgement:
+    tally: Tally
+    strain: np.ndarray  # (rows,) the share of its allowance that each row's worst class score uses
+
+
+def judge_class_scores(
+    description: Description, rows: np.ndarray, outputs: Outputs, truth: np.ndarray, bound: float
+) -> Judgement:
+    """Definition 1 with `bound` for delta. `truth` is (rows, classes), and is ignored where a row is not finite."""
+    certificate = description.certificate
+    assert isinstance(certificate, Certificate)
+    finite = np.isfinite(rows).all(axis=1)
+    logs = _log_joint(description, outputs, finite)
+    above = (truth >= certificate.log_threshold) & finite[:, None]
+    with np.errstate(all="ignore"):
+        deviations = np.expm1(logs - np.where(above, truth, certificate.log_threshold))
+        errors = np.where(above, np.abs(deviations), 0).max(axis=1)
+        excesses = np.where(above, 0, deviations).max(axis=1)
+        proved, doubtful = _row_test(logs, certificate, np.dtype(description.dtype))
+        certified = outputs.get("certified", proved)
+        agreeing = np.take_along_axis(truth, logs.argmax(axis=1)[:, None], 1)[:, 0] == truth.max(axis=1)
+        faults = {
+            "A class score is NaN": np.isnan(logs).any(axis=1),
+            "A class score is off by more than the bound": errors > bound,
+            "A class score that should be below the threshold is above it": excesses > bound,
+            "A certified label is wrong": certified & ~agreeing & finite,
+            "A row that is not finite has a score": ~finite & (logs != -np.inf).any(axis=1),
+            "certified does not follow from the scores": (certified != proved) & ~doubtful,
+            **label_faults(description, outputs, logs, finite),
+            **_decision_faults(description, outputs, logs),
+        }
+    counted = count(finite, above.any(axis=1), errors, agreeing, faults, int(certified.sum()))
+    return Judgement(counted, np.nan_to_num(np.maximum(errors, excesses) / bound, nan=np.inf))
+
+
+def count(
+    finite: np.ndarray,
+    covered: np.ndarray,
+    errors: np.ndarray,
+    agreeing: np.ndarray,
+    faults: Faults,
+    certified: int | None = None,
+) -> Tally:
+    return Tally(
+        rows=len(finite),
+        skipped=int((~finite).sum()),
+        covered=int(covered.sum()),
+        worst_error=float(np.nan_to_num(errors[covered], nan=np.inf, posinf=np.inf).max(initial=0)),
+        agreeing=int((agreeing & finite).sum()),
+        certified=certified,
+        faults=Counter({fault: int(rows.sum()) for fault, rows in faults.items() if rows.any()}),
+    )
+
+
+def label_faults(
+    description: Description, outputs: Outputs, scores: np.ndarray, finite: np.ndarray
+) -> Faults:
+    faults = {}
+    if "label" in outputs:
+        wrong = outputs["label"] != description.classes[scores.argmax(axis=1)]
+        faults["The label is not that of the best score"] = wrong & finite & ~np.isnan(scores).any(axis=1)
+    if "refused" in outputs:
+        faults["The index -1 does not mark the rows that are not finite"] = outputs["refused"] == finite
+    return faults
+
+
+def _log_joint(description: Description, outputs: Outputs, finite: np.ndarray) -> np.ndarray:
+    if "log_joint" in outputs:
+        return outputs["log_joint"].astype(np.float64)
+    # A plain chain leaves it to its caller to take the logarithm, and to turn away what overflowed.
+    scores = outputs["scores"].astype(np.float64)
+    with np.errstate(divide="ignore"):
+        logs = np.log(np.maximum(scores, 0)) if description.output == "density" else scores
+    usable = finite & (logs < np.inf).all(axis=1)
+    return np.where(usable[:, None], logs + description.log_scale, -np.inf)
+
+
+def _row_test(logs: np.ndarray, certificate: Certificate, dtype: np.dtype) -> tuple[np.ndarray, np.ndarray]:
+    """Which rows the certificate proves, and which are so near its limits that rounding may decide."""
+    ranked = np.sort(np.column_stack([np.full(len(logs), -np.inf), logs]), axis=1)
+    best, second = ranked[:, -1], ranked[:, -2]
+    least = np.maximum(certificate.log_threshold, second - math.log1p(-certificate.delta))
+    room = best - math.log1p(certificate.delta) - least
+    return room > 0, np.abs(room) < 4 * np.finfo(dtype).eps * (1 + np.abs(best))
+
+
+def _decision_faults(description: Description, outputs: Outputs, logs: np.ndarray) -> Faults:
+    faults, threshold = {}, description.outlier_threshold
+    slack = (_DECISION_ROUNDINGS + logs.shape[1]) * float(np.finfo(description.dtype).eps)
+    if "probabilities" in outputs:
+        close = np.abs(outputs["probabilities"] - logspace.softmax(logs)) <= slack
+        faults["The probabilities do not follow from the scores"] = ~close.all(axis=1)
+    if "outlier" in outputs and threshold is not None:
+        room = logspace.log_sum_exp(logs) - threshold
+        wrong = outputs["outlier"] != (room < 0)
+        faults["outlier does not follow from the scores"] = wrong & (
+            np.abs(room) > slack * (1 + abs(threshold))
+        )
+    return faults

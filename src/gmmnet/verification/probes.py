@@ -1,0 +1,115 @@
+"""Rows on which a wrong network is most likely to show it.
+
+A probe is a component and an offset from its mean, in that component's own deviations. A wrong weight
+errs most at the edge of the certified region, and often only along one axis.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gmmnet.mixture import Mixture
+
+_JUST_INSIDE = 0.999
+_FAR_OUT = np.array([1.02, 1.1, 1.5, 3, 30, 1e3, 1e6, 1e12, 1e20])  # times the edge's radius
+
+
+@dataclass(frozen=True)
+class Probes:
+    owners: np.ndarray  # (probes,) components
+    offsets: np.ndarray  # (probes, n)
+
+    @staticmethod
+    def joined(*parts: "Probes") -> "Probes":
+        return Probes(np.concatenate([p.owners for p in parts]), np.concatenate([p.offsets for p in parts]))
+
+    def __getitem__(self, chosen: np.ndarray) -> "Probes":
+        return Probes(self.owners[chosen], self.offsets[chosen])
+
+
+class Prober:
+    """Makes the same probes on every run. Each method makes about `count` of them."""
+
+    def __init__(self, mixture: Mixture, log_threshold: float) -> None:
+        components = mixture._components
+        self.random = np.random.default_rng(0)
+        self.means, self.whiteners = components.means, components.whiteners
+        self.roots = 1 / self.whiteners if components.is_diagonal else np.linalg.inv(self.whiteners)
+        # (k,) the radius at which a component's own score falls to the threshold
+        self.edges = _JUST_INSIDE * np.sqrt(2 * np.maximum(components.log_peaks - log_threshold, 0.5))
+
+    def rows(self, probes: Probes) -> np.ndarray:
+        return self.means[probes.owners] + _transform(self.roots, probes.owners, probes.offsets)
+
+    def centres(self, count: int) -> Probes:
+        owners = self._owners(min(count, len(self.means)))
+        return Probes(owners, np.zeros((len(owners), self.means.shape[1])))
+
+    def edge(self, count: int) -> Probes:
+        return self._towards(self._owners(count), self._noise(count), 1)
+
+    def inside(self, count: int) -> Probes:
+        """Spread evenly over the log-score, as a piecewise-linear network's knots are."""
+        return self._towards(self._owners(count), self._noise(count), np.sqrt(self.random.random(count)))
+
+    def axes(self, count: int) -> Probes:
+        """To the edge along each whitened axis, both ways, and then to points on the way there."""
+        total, width = self.means.size * 2, self.means.shape[1]
+        picks = np.resize(self.random.choice(total, min(count, total), replace=False), min(count, 4 * total))
+        directions = np.zeros((len(picks), width))
+        directions[np.arange(len(picks)), picks // 2 % width] = picks % 2 * 2 - 1
+        fractions = np.where(np.arange(len(picks)) < total, 1, self.random.random(len(picks)))
+        return self._towards(picks // (2 * width), directions, fractions)
+
+    def between(self, count: int) -> Probes:
+        """On the way to another mean, where components merge and labels change."""
+        owners = self._owners(count)
+        neighbours = (owners + self.random.integers(-2, 3, count)) % len(self.means)  # often of one class
+        others = np.where(self.random.random(count) < 0.5, neighbours, self._owners(count))
+        steps = (self.means[others] - self.means[owners]) * self.random.random((count, 1))
+        return Probes(owners, _transform(self.whiteners, owners, steps) + 0.3 * self._noise(count))
+
+    def far_out(self, count: int) -> Probes:
+        return self._towards(self._owners(count), self._noise(count), np.resize(_FAR_OUT, count))
+
+    def around(self, parents: Probes, count: int) -> Probes:
+        """Steps of every size from the parents, half of them along one axis, kept within the edge."""
+        chosen = parents[np.arange(count) % len(parents.owners)]
+        noise = self._noise(count)
+        noise[::2] *= np.abs(noise[::2]) == np.abs(noise[::2]).max(axis=1, keepdims=True)
+        offsets = chosen.offsets + self._towards(chosen.owners, noise, self.random.random(count) ** 2).offsets
+        fractions = np.linalg.norm(offsets, axis=1) / self.edges[chosen.owners]
+        return Probes(chosen.owners, offsets / np.maximum(fractions, 1)[:, None])
+
+    def _owners(self, count: int) -> np.ndarray:
+        """Every component equally often, however small its weight."""
+        return np.resize(self.random.permutation(len(self.means)), count)
+
+    def _noise(self, count: int) -> np.ndarray:
+        return self.random.standard_normal((count, self.means.shape[1]))
+
+    def _towards(self, owners: np.ndarray, directions: np.ndarray, fractions: np.ndarray | float) -> Probes:
+        lengths = fractions * self.edges[owners] / np.linalg.norm(directions, axis=1)
+        return Probes(owners, directions * lengths[:, None])
+
+
+def broken_rows(start: np.ndarray, dtype: str, overflowing: bool) -> np.ndarray:
+    """`start` with one cell, or every cell, set to something that no measurement should be."""
+    largest = float(np.finfo(dtype).max)
+    cells = [np.nan, np.inf, -np.inf, *([1e30, -1e30, 0.9 * largest, -0.9 * largest] if overflowing else [])]
+    rows = np.tile(start.astype(np.float64), (3, len(cells), 1))
+    rows[0, :, 0] = rows[1, :, -1] = cells
+    rows[2] = np.outer(cells, np.resize([1, 1, -1], len(start)))
+    return rows.reshape(-1, len(start))
+
+
+def _transform(matrices: np.ndarray, owners: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+    """Each vector times its owner's matrix, which is diagonal (k, n), tied (1, n, n) or full (k, n, n)."""
+    if matrices.ndim == 2:
+        return vectors * matrices[owners]
+    if len(matrices) == 1:
+        return vectors @ matrices[0].T
+    products, order = np.empty_like(vectors), np.argsort(owners)
+    for group in np.split(order, np.flatnonzero(np.diff(owners[order])) + 1):
+        products[group] = vectors[group] @ matrices[owners[group[0]]].T
+    return products
