@@ -1,11 +1,13 @@
 """`--scheduler`: the command reads the table and deals it out, so workers need no access to the file."""
 
+import pkgutil
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any, TypeVar
 
+import gmmnet
 from gmmnet.errors import RefusalError, import_extra
 from gmmnet.fitting import Settings
 
@@ -20,7 +22,8 @@ Result = TypeVar("Result")
 _CONNECT_SECONDS = 10
 _WORKER_SECONDS = 60  # a cluster that has only just been asked for may need a while to start one
 _BATCHES_A_THREAD = 2  # one to work on, and one on its way
-_RESENDS = 3  # in one pass; workers that keep dying will not be cured by more
+_ATTEMPTS = 4  # at any one step; workers that keep dying will not be cured by more
+_DYING = "The cluster keeps losing its workers. See their logs; they may be short of memory."
 
 
 def fit(
@@ -80,24 +83,25 @@ class _DealtTable:
         self._futures = [self._send(chunk) for chunk in read()]
 
     def compute(self, build: Callable[[Sequence[Any]], Any]) -> Any:
-        for _ in range(_RESENDS + 1):
+        for _ in range(_ATTEMPTS):
             try:
                 return self._client.compute(build(self._futures)).result()
             except CancelledError:
                 self._resend_lost()
-        raise RefusalError(
-            "The cluster keeps losing its workers. See their logs; they may be short of memory."
-        )
+        raise RefusalError(_DYING)
 
     def _resend_lost(self) -> None:
-        _await_worker(self._client)
-        holders = self._client.who_has(self._futures)
+        holders = self._client.who_has()
         for index, chunk in enumerate(self._read()):
             if not holders.get(self._futures[index].key):
                 self._futures[index] = self._send(chunk)
 
     def _send(self, chunk: Any) -> Any:
-        return self._client.scatter([chunk], hash=False)[0]
+        for _ in range(_ATTEMPTS):
+            with suppress(OSError):  # the worker that it was meant for has just gone
+                return self._client.scatter([chunk], hash=False)[0]
+            _await_worker(self._client)
+        raise RefusalError(_DYING)
 
 
 @contextmanager
@@ -111,10 +115,11 @@ def _connected(address: str) -> Iterator[Any]:
         ) from error
     with client:
         _await_worker(client)
+        _check_versions(client)
         try:
             yield client
         except distributed.KilledWorker as error:
-            raise RefusalError(f"Workers of {address} keep dying. They may be short of memory.") from error
+            raise RefusalError(_DYING) from error
 
 
 def _await_worker(client: Any) -> None:
@@ -124,3 +129,13 @@ def _await_worker(client: Any) -> None:
         raise RefusalError(
             "The Dask scheduler has no workers. Start one with `dask worker ADDRESS`."
         ) from error
+
+
+def _check_versions(client: Any) -> None:
+    found = client.run(pkgutil.resolve_name, "gmmnet:__version__", on_error="return")
+    for worker, version in found.items():
+        if isinstance(version, str | ImportError) and version != gmmnet.__version__:
+            raise RefusalError(
+                f"The Dask worker {worker} needs gmmnet {gmmnet.__version__}, but has: {version}. "
+                "Install the same version on the scheduler and every worker."
+            )

@@ -113,7 +113,7 @@ class MixtureEstimator(BaseEstimator):
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> Self:
         settings, columns, metadata = self._settings(), inputs.column_names(X), _metadata(y)
-        if lazy.is_dask(X):
+        if inputs.is_dask(X):
             table = lazy.held(lazy.as_chunks(lazy.as_row_blocks(X), y, sample_weight, groups))
             fit = fit_partitions(table, settings, columns=columns, metadata=metadata)
         else:
@@ -127,7 +127,7 @@ class MixtureEstimator(BaseEstimator):
 
     def _take_in(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> _Pending:
         """What is known once these rows are added. Nothing changes here, so a refused chunk loses nothing."""
-        if lazy.is_dask(X):
+        if inputs.is_dask(X):
             raise RefusalError("partial_fit takes rows in memory. Pass a Dask collection to fit.")
         settings, learnt = self._settings(), getattr(self, "_learnt", None)
         if learnt is None:
@@ -145,7 +145,7 @@ class MixtureEstimator(BaseEstimator):
 
     def _adopt(self, learnt: Fit | _Pending, width: int, columns: Columns) -> None:
         self._learnt, self.n_features_in_ = learnt, width
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if columns is not None:
             self.feature_names_in_ = np.array(columns, object)
 
@@ -163,13 +163,13 @@ class MixtureEstimator(BaseEstimator):
     def _score(self, scoring: Scoring, X: Any) -> Any:
         """An array for an array or a frame, a tensor for a tensor, and a lazy array for a Dask collection."""
         mixture, rows = self.mixture_, self._rows(X)
-        if lazy.is_dask(rows):
+        if inputs.is_dask(rows):
             return lazy.map_rows(partial(_score_block, scoring, mixture, self.n_jobs), rows)
         return scoring(mixture, rows, self.n_jobs)
 
     def _mean(self, grading: Grading, X: Any, y: Any, sample_weight: Any) -> float:
         sums, rows = partial(_weighted_sums, grading, self.mixture_, self.n_jobs), self._rows(X)
-        if lazy.is_dask(rows):
+        if inputs.is_dask(rows):
             total, weight = lazy.sum_chunks(sums, lazy.as_chunks(rows, y, sample_weight, None))
         else:
             total, weight = sums(inputs.as_chunk(rows, y, sample_weight, None))
@@ -188,7 +188,7 @@ class MixtureEstimator(BaseEstimator):
             warnings.warn(message, stacklevel=4)
         elif names and not columns:
             warnings.warn(f"X has feature names, but {name} was fitted without feature names", stacklevel=4)
-        if lazy.is_dask(X):
+        if inputs.is_dask(X):
             rows = lazy.as_row_blocks(X, width, columns)
         else:
             rows = as_rows(X, width, columns) if names and columns else inputs.as_matrix(X)

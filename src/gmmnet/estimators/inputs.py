@@ -1,5 +1,6 @@
 """Turns the arguments of `fit` into a chunk, with the checks and messages that scikit-learn users know."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -27,17 +28,14 @@ def as_chunk(rows: Any, y: Any, sample_weight: Any, groups: Any) -> Chunk:
     )
 
 
-def as_frame(X: Any) -> Any:
-    """X as a narwhals frame, or None if it is not a data frame."""
-    frame = None if isinstance(X, np.ndarray) else narwhals.from_native(X, pass_through=True)
-    return frame if isinstance(frame, narwhals.DataFrame | narwhals.LazyFrame) else None
+def is_dask(X: object) -> bool:
+    dask = sys.modules.get("dask")  # whoever holds a collection has imported it
+    return dask is not None and not isinstance(X, np.ndarray) and dask.is_dask_collection(X)
 
 
 def column_names(X: Any) -> Columns:
     """A frame's names. pandas numbers the columns of a frame made from an array; those are not names."""
-    with as_refusals():
-        frame = as_frame(X)
-    names = [] if frame is None else frame.collect_schema().names()
+    names = list(getattr(X, "columns", ())) if is_dask(X) else _frame_columns(X)
     is_text = {isinstance(name, str) for name in names}
     if len(is_text) > 1:
         raise RefusalError("Column names must be all text, or none. Use X.columns = X.columns.astype(str).")
@@ -49,7 +47,7 @@ def as_matrix(X: Any) -> Any:
     if is_tensor(X):
         return as_tensor_rows(X, max(X.shape[-1], 1) if X.ndim else 1)
     with as_refusals():
-        if (frame := as_frame(X)) is not None and (width := len(frame.collect_schema())):
+        if width := len(_frame_columns(X)):
             return as_rows(X, width, None)
         if np.ma.isMaskedArray(X):
             X = np.where(X.mask, np.nan, X.data)
@@ -73,7 +71,7 @@ def as_labels(y: Any, count: int) -> Coded:
 
 def as_weights(sample_weight: Any, count: int) -> np.ndarray:
     with as_refusals():
-        weights = np.asarray(_off_device(sample_weight), np.float64)
+        weights = np.asarray(_in_memory(sample_weight), np.float64)
     if weights.ndim == 0:
         weights = np.full(count, weights)
     if weights.shape != (count,):
@@ -99,11 +97,22 @@ def as_refusals() -> Iterator[None]:
         raise RefusalError(str(error)) from error
 
 
+def _frame_columns(X: Any) -> list[Any]:
+    """Empty for anything but a data frame."""
+    with as_refusals():
+        frame = X if isinstance(X, np.ndarray) else narwhals.from_native(X, pass_through=True)
+    return (
+        frame.collect_schema().names() if isinstance(frame, narwhals.DataFrame | narwhals.LazyFrame) else []
+    )
+
+
 def _coded(values: Any, count: int, name: str) -> Coded:
     try:
-        column = _arrow_column(_off_device(values))
+        column = _arrow_column(_in_memory(values))
         if pyarrow.types.is_dictionary(column.type):
             column = column.dictionary_decode()
+        if pyarrow.types.is_floating(column.type):  # polars and Arrow tell NaN from null
+            column = pyarrow.array(column.to_numpy(zero_copy_only=False), pyarrow.float64(), from_pandas=True)
         encoded = column.dictionary_encode()
     except (pyarrow.ArrowException, OverflowError) as error:
         raise RefusalError(
@@ -111,11 +120,7 @@ def _coded(values: Any, count: int, name: str) -> Coded:
         ) from error
     if len(column) != count:
         raise RefusalError(f"X and {name} have inconsistent numbers of samples: {count} and {len(column)}.")
-    distinct = encoded.dictionary.to_pylist()
-    codes = encoded.indices.fill_null(-1).to_numpy()
-    for code in [code for code, value in enumerate(distinct) if value != value]:  # NaN, where it is not null
-        codes, distinct[code] = np.where(codes == code, -1, codes), 0
-    return Coded(distinct, codes)
+    return Coded(encoded.dictionary.drop_null().to_pylist(), encoded.indices.fill_null(-1).to_numpy())
 
 
 def _arrow_column(values: Any) -> pyarrow.Array:
@@ -133,5 +138,7 @@ def _arrow_column(values: Any) -> pyarrow.Array:
     return pyarrow.array(cells, mask=blanks, from_pandas=True)
 
 
-def _off_device(values: Any) -> Any:
-    return values.detach().cpu().numpy() if is_tensor(values) else values
+def _in_memory(values: Any) -> Any:
+    if is_tensor(values):
+        return values.detach().cpu().numpy()
+    return values.compute() if is_dask(values) else values

@@ -1,7 +1,6 @@
 """Dask arrays and frames: cut into chunks for fitting, and scored block by block without being computed."""
 
 import math
-import sys
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -9,16 +8,11 @@ from typing import Any
 import numpy as np
 
 from gmmnet.errors import RefusalError
-from gmmnet.estimators.inputs import as_chunk, as_matrix
+from gmmnet.estimators.inputs import as_chunk, as_matrix, is_dask
 from gmmnet.fitting.chunks import Chunk
 from gmmnet.fitting.partitions import Compute
 from gmmnet.fitting.survey import Columns
 from gmmnet.rows import as_rows
-
-
-def is_dask(X: object) -> bool:
-    dask = sys.modules.get("dask")  # whoever holds a collection has imported it
-    return dask is not None and not isinstance(X, np.ndarray) and dask.is_dask_collection(X)
 
 
 def as_row_blocks(X: Any, width: int | None = None, columns: Columns = None) -> Any:
@@ -26,7 +20,7 @@ def as_row_blocks(X: Any, width: int | None = None, columns: Columns = None) -> 
     if not hasattr(X, "ndim") or X.ndim != 2:
         raise RefusalError("X must be a Dask array or frame of shape (rows, columns).")
     if not _has_partitions(X):
-        as_matrix(np.empty((0, X.shape[1]), X.dtype))
+        as_matrix(np.empty((0, X.shape[1]), X.dtype))  # refuses text, complex numbers and no columns
         return X.rechunk({1: -1}) if X.numblocks[1] > 1 else X
     convert = partial(as_rows, width=width or len(X.columns), columns=columns)
     meta = convert(X._meta)  # refuses missing columns and text at once, before anything is computed
@@ -43,7 +37,10 @@ def as_chunks(rows: Any, y: Any, sample_weight: Any, groups: Any) -> list[Any]:
     if _is_unsized(rows) and not all(_is_cut_alike(values, rows) for values in extras):
         rows = rows.copy().compute_chunk_sizes()
     blocks = [_blocks(rows), *(_aligned_blocks(values, rows) for values in extras)]
-    return [dask.delayed(as_chunk)(*parts) for parts in zip(*blocks, strict=True)]
+    return [
+        dask.delayed(_in_block)(index, as_chunk, *parts)
+        for index, parts in enumerate(zip(*blocks, strict=True))
+    ]
 
 
 def held(chunks: list[Any]) -> Compute:
@@ -59,7 +56,10 @@ def sum_chunks(function: Callable[[Chunk], np.ndarray], chunks: list[Any]) -> np
     import dask
 
     shared = dask.delayed(function, traverse=False)
-    return np.sum(dask.compute(*(dask.delayed(_apply)(chunk, shared) for chunk in chunks)), axis=0)
+    return np.sum(
+        dask.compute(*(dask.delayed(_in_block)(index, shared, chunk) for index, chunk in enumerate(chunks))),
+        axis=0,
+    )
 
 
 def map_rows(function: Callable[[np.ndarray], np.ndarray], rows: Any) -> Any:
@@ -74,8 +74,18 @@ def map_rows(function: Callable[[np.ndarray], np.ndarray], rows: Any) -> Any:
     )
 
 
-def _apply(block: Any, function: Callable[[Any], np.ndarray]) -> np.ndarray:
-    return function(block)
+def _apply(
+    block: np.ndarray, function: Callable[[np.ndarray], np.ndarray], block_id: Any = None
+) -> np.ndarray:
+    return _in_block(block_id[0], function, block)
+
+
+def _in_block(index: int, function: Callable[..., Any], *arguments: Any) -> Any:
+    """A task knows only its own rows, so its refusal must say which block it counts them in."""
+    try:
+        return function(*arguments)
+    except RefusalError as error:
+        raise RefusalError(f"In Dask partition {index}: {error}") from error
 
 
 def _unknown_rows(frame: Any, convert: Callable[[Any], np.ndarray], meta: np.ndarray) -> Any:

@@ -59,12 +59,13 @@ class Chunk:
         return np.ones(len(self)) if self.weights is None else self.weights
 
     def float_rows(self) -> Any:
-        """The rows as float32 if they are already, otherwise as float64."""
-        if is_tensor(self.rows):
-            return (
-                self.rows if self.rows.is_floating_point() and self.rows.itemsize >= 4 else self.rows.double()
-            )
-        return self.rows if self.rows.dtype == np.float32 else self.rows.astype(np.float64, copy=False)
+        """The rows as float64, since sums in float32 would depend on where the table was cut.
+
+        A float32 tensor stays as it is, because accelerators are many times slower in float64.
+        """
+        if not is_tensor(self.rows):
+            return on_host(self.rows)
+        return self.rows if self.rows.is_floating_point() and self.rows.itemsize == 4 else self.rows.double()
 
     def batches(self, class_of_label: Mapping[Any, int]) -> Iterator[Batch]:
         """The rows that have any weight, as EM takes them."""

@@ -52,7 +52,7 @@ class Digest:
         return replace(digest, survey=replace(digest.survey, census=_census(fit)))
 
     def extended(self, chunk: Chunk, columns: Columns) -> "Digest":
-        survey = self.survey.extended(chunk, self.position, self.seed, columns)
+        survey = self.survey.extended(chunk, self.position, self.seed, columns, origin=self.position)
         scatter_bytes = 8 * math.prod(self.family.shape(len(survey.labels), chunk.rows.shape[1]))
         limits.check_limit(scatter_bytes, limits.MAX_MODEL_BYTES, "bytes of running statistics", "Use fit.")
         totals = dict(self.totals)
@@ -66,22 +66,39 @@ class Digest:
     def fit(self, settings: Settings, columns: Columns, metadata: Mapping[str, Any] | None) -> Fit:
         """The fit of all the rows while they are all in the sample. After that, a class with one component
         still has its exact mean and covariance, and a class with more is estimated from the sample."""
-        classes, class_of_label = self.survey.classes()
-        sample = self.survey.sample(class_of_label)
-        fit_with = partial(self.survey.fit, columns=columns, metadata=metadata)
+        classes = self.survey.classes()[0]
         counts = settings.component_counts(classes)
-        if counts is None:
-            fit = fit_with(lambda _: InMemory(sample), settings)
-            counts = np.unique(fit.mixture.labels, return_counts=True)[1]
-            if self.survey.reservoir.is_whole or counts.min() > 1:
-                return fit
+        if counts is not None:
+            return self.survey.fit(partial(self._source, counts == 1), settings, columns, metadata)
+        searched = self.survey.fit(
+            partial(self._source, np.zeros(len(classes), bool)), settings, columns, metadata
+        )
+        counts = np.diff(searched.state.statistics.class_bounds)
+        if self.survey.reservoir.is_whole or counts.min() > 1:
+            return searched
+        # Only now is it known which classes can be exact. The record of the search stays with the model.
+        chosen = replace(settings, n_components=dict(zip(classes.tolist(), counts.tolist(), strict=True)))
+        exact = self.fit(chosen, columns, metadata)
+        described = exact.mixture.metadata
+        described["fit"] |= {
+            key: searched.mixture.metadata["fit"][key] for key in ("components_from", "search")
+        }
+        return replace(exact, mixture=exact.mixture._replace(metadata=described))
+
+    def _source(self, is_single: np.ndarray, class_of_label: Mapping[Any, int]) -> InMemory:
+        """The sample, with each single-component class replaced by a few rows that have its statistics."""
+        sample, rng = self.survey.sample(class_of_label), np.random.default_rng(self.seed)
         exact = {
             index: self.totals[label]
             for label, index in class_of_label.items()
-            if counts[index] == 1 and np.isfinite(self.totals[label].scatter).all()
+            if is_single[index] and np.isfinite(self.totals[label].scatter).all()
         }
-        rng = np.random.default_rng(self.seed)
-        return fit_with(lambda _: InMemory(_with_exact_classes(sample, exact, rng)), settings)
+        others = ~np.isin(sample.classes, list(exact))
+        parts = [(sample.rows[others], sample.classes[others], sample.weights[others])]
+        for index, total in exact.items():
+            rows = total.means[0] + _offsets_with(total.scatter[0] / total.mass[0], 0, rng)
+            parts.append((rows, np.full(len(rows), index), np.full(len(rows), total.mass[0] / len(rows))))
+        return InMemory(Batch(*map(np.concatenate, zip(*parts, strict=True))))
 
 
 def _statistics(rows: Any, weights: np.ndarray, family: Family) -> Statistics:
@@ -93,16 +110,6 @@ def _statistics(rows: Any, weights: np.ndarray, family: Family) -> Statistics:
     offsets = rows - mean
     covariance = shares @ offsets**2 if family.diagonal else (offsets.T * shares) @ offsets
     return Statistics(family, mass, on_host(mean)[None], mass * on_host(covariance)[None], np.arange(2))
-
-
-def _with_exact_classes(sample: Batch, exact: Mapping[int, Statistics], rng: np.random.Generator) -> Batch:
-    """The sample, with the rows of some classes replaced by a few that have their exact statistics."""
-    others = ~np.isin(sample.classes, list(exact))
-    parts = [(sample.rows[others], sample.classes[others], sample.weights[others])]
-    for index, total in exact.items():
-        rows = total.means[0] + _offsets_with(total.scatter[0] / total.mass[0], 0, rng)
-        parts.append((rows, np.full(len(rows), index), np.full(len(rows), total.mass[0] / len(rows))))
-    return Batch(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 def _stand_ins(fit: Fit, rng: np.random.Generator) -> Chunk:
@@ -117,10 +124,13 @@ def _stand_ins(fit: Fit, rng: np.random.Generator) -> Chunk:
         standard = np.zeros((len(offsets), width))
         standard[:, varying] = statistics.means[component] + offsets
         parts.append(scaling.centres + standard * scaling.scales)
-    sizes = [len(part) for part in parts]
+    rows, sizes = np.concatenate(parts), [len(part) for part in parts]
+    rows[:, np.isin(fit.mixture.columns or range(width), fit.mixture.metadata["fit"]["blank_columns"])] = (
+        np.nan
+    )
     owners = np.repeat(np.arange(len(fit.mixture.classes)), np.diff(statistics.class_bounds))
     labels = Coded(fit.mixture.classes.tolist(), np.repeat(owners, sizes))
-    return Chunk(np.concatenate(parts), labels, np.repeat(statistics.mass / sizes, sizes))
+    return Chunk(rows, labels, np.repeat(statistics.mass / sizes, sizes))
 
 
 def _offsets_with(covariance: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
@@ -139,4 +149,4 @@ def _offsets_with(covariance: np.ndarray, count: int, rng: np.random.Generator) 
 
 def _census(fit: Fit) -> Census:
     record = fit.mixture.metadata["fit"]
-    return Census(record["rows"], record["unlabelled_rows"], record.get("missing_cells", 0))
+    return Census(record["rows"], record["unlabelled_rows"], record["missing_cells"])

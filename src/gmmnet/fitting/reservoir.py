@@ -46,7 +46,7 @@ class Reservoir:
     @staticmethod
     def empty(width: int) -> "Reservoir":
         none = np.empty(0)
-        return Reservoir(np.empty((0, width)), none.astype(int), none, none, none.astype(object), none)
+        return Reservoir(np.empty((0, width)), none.astype(int), none, none, none.astype(object), np.zeros(1))
 
     @property
     def is_whole(self) -> bool:
@@ -61,8 +61,10 @@ class Reservoir:
         kept = _lowest(keys, strata, capacity(self.rows.shape[1]))
         dropped = later.dropped + np.bincount(strata[~kept], weights[~kept], len(later.dropped))
         dropped[: len(self.dropped)] += self.dropped
-        own, new = np.split(kept, [len(self.keys)])
-        rows = np.concatenate([self.rows[own], on_host(later.rows[np.flatnonzero(new)])])
+        own, new = map(np.flatnonzero, np.split(kept, [len(self.keys)]))
+        rows = np.empty((len(own) + len(new), self.rows.shape[1]))
+        self.rows.take(own, axis=0, out=rows[: len(own)], mode="clip")  # the one mode that needs no buffer
+        rows[len(own) :] = on_host(later.rows[new])
         return Reservoir(rows, strata[kept], weights[kept], keys[kept], groups[kept], dropped)
 
     def inflated_weights(self) -> np.ndarray:
@@ -102,7 +104,7 @@ def _lowest(keys: np.ndarray, strata: np.ndarray, count: int) -> np.ndarray:
         return np.ones(len(keys), bool)
     kept = keys <= np.partition(keys, count - 1)[count - 1]
     sizes = np.bincount(strata)
-    reserve = max(int(count * _RESERVE_SHARE) // np.count_nonzero(sizes), _LEAST_RESERVE)
+    reserve = max(int(count * _RESERVE_SHARE) // int(np.count_nonzero(sizes)), _LEAST_RESERVE)
     is_short = np.bincount(strata[kept], minlength=len(sizes)) < reserve
     short = np.flatnonzero(is_short[strata])
     short = short[np.lexsort((keys[short], strata[short]))]

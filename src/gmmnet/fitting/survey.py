@@ -38,8 +38,7 @@ class Survey:
     def blank(width: int, is_density: bool) -> "Survey":
         limits.check_limit(width, limits.MAX_COLUMNS, "columns")
         endless = np.full(width, np.inf)
-        reservoir = replace(Reservoir.empty(width), dropped=np.zeros(1))
-        return Survey((), is_density, Census(0, 0, 0), endless, -endless, reservoir)
+        return Survey((), is_density, Census(0, 0, 0), endless, -endless, Reservoir.empty(width))
 
     @staticmethod
     def of(chunk: Chunk, first_row: int, seed: int, columns: Columns) -> "Survey":
@@ -48,9 +47,15 @@ class Survey:
             chunk, first_row, seed, columns
         )
 
-    def extended(self, chunk: Chunk, first_row: int, seed: int, columns: Columns) -> "Survey":
-        pieces = (_survey_piece(piece, first_row + start, seed, columns) for start, piece in chunk.pieces())
-        return sum(pieces, start=self)
+    def extended(
+        self, chunk: Chunk, first_row: int, seed: int, columns: Columns, origin: int = 0
+    ) -> "Survey":
+        """This survey with the next chunk added. A refusal counts rows from `origin`."""
+        survey = self
+        for start, piece in chunk.pieces():
+            keys = draw_keys(seed, first_row + start, piece.filled_weights())
+            survey += _survey_piece(piece, keys, first_row + start - origin, columns)
+        return survey
 
     def __add__(self, later: "Survey") -> "Survey":
         labels = tuple(dict.fromkeys(self.labels + later.labels))
@@ -107,13 +112,12 @@ class Survey:
         )
 
 
-def _survey_piece(piece: Chunk, first_row: int, seed: int, columns: Columns) -> Survey:
+def _survey_piece(piece: Chunk, keys: np.ndarray, first_row: int, columns: Columns) -> Survey:
     """A survey that still holds every row of the piece, where it lies. Adding it to another trims it."""
     piece = replace(piece, rows=piece.float_rows(), weights=piece.filled_weights())
     lowest, highest = _column_ranges(piece.rows)
     if -np.inf in lowest or np.inf in highest:
         refuse_infinity(on_host(piece.rows), columns, first_row)
-    keys = draw_keys(seed, first_row, piece.filled_weights())
     counted = np.flatnonzero(piece.filled_weights())
     if len(counted) == 0:
         return Survey.blank(len(lowest), piece.labels is None)
@@ -132,7 +136,9 @@ def _strata(piece: Chunk) -> tuple[tuple[Any, ...], np.ndarray]:
     """The labels that occur in the piece, and (r,) each row's stratum."""
     distinct, codes = piece.filled_labels()
     occurs = np.bincount(codes.astype(np.intp) + 1, minlength=len(distinct) + 1)[1:] > 0
-    return tuple(distinct[code] for code in np.flatnonzero(occurs)), np.append(occurs.cumsum(), 0)[codes]
+    return tuple(distinct[code] for code in np.flatnonzero(occurs).tolist()), np.append(occurs.cumsum(), 0)[
+        codes
+    ]
 
 
 def _group_values(piece: Chunk) -> np.ndarray:
