@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
-import reference
 import shapely
-from region_samples import holed_polygon, inside, probes, star
 
 import gmmnet
+import reference
 from gmmnet import RefusalError, regions
+from region_samples import holed_polygon, inside, probes, star
 
 every_kind = pytest.mark.parametrize("kind", regions.NETWORK_KINDS)
 SQUARE = [(0, 0), (1, 0), (1, 1), (0, 1)]
@@ -175,3 +175,11 @@ def test_bad_polygons_are_refused_with_the_cause(outline, holes, cause):
 def test_bad_requests_are_refused(arguments, cause):
     with pytest.raises(RefusalError, match=cause):
         regions.compile(**{"regions": regions.polygon(SQUARE)} | arguments)
+
+
+def test_a_margin_that_swallows_a_shape_is_pointed_out(caplog):
+    with caplog.at_level("INFO", "gmmnet"):
+        regions.compile(regions.polygon(ELL), margin=0.1)
+        assert not caplog.text
+        regions.compile(regions.polygon(ELL), margin=10)
+    assert "covers the whole" in caplog.text

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 import shapely
-from region_samples import inside, probes, star, voxel_probes, voxels
 from scipy.optimize import nnls
 from scipy.stats import special_ortho_group
 
 from gmmnet import RefusalError, regions
+from region_samples import inside, probes, star, voxel_probes, voxels
 
 every_kind = pytest.mark.parametrize("kind", regions.NETWORK_KINDS)
 CUBE = np.vstack([np.eye(3), -np.eye(3)])

@@ -23,6 +23,7 @@ DEFAULT_ERROR = 1e-3
 
 _DEFAULT_MARGIN_SHARE = 1e-3
 _PRECISIONS = (np.dtype(np.float32), np.dtype(np.float64))
+_notify = logging.getLogger("gmmnet").info
 
 
 def compile(
@@ -50,6 +51,8 @@ def compile(
     layout = Layout.of(labelled.values())
     margin = _default_margin(layout) if margin is None else float(margin)
     precisions = _carrying_margin(precisions, layout, margin)
+    if 2 * margin > layout.narrowest_side:
+        _notify("The margin, in the coordinates' own units, covers the whole of at least one shape.")
 
     band = margin * layout.bluntness
     circuit = layout.circuit(band)
@@ -61,7 +64,7 @@ def compile(
     precision = _carrying_error(errors, accuracy, error)
     heights = 1 - 3 * errors[precision] * ranks
     if dtype is None and precision == np.float64:
-        logging.getLogger("gmmnet").info("Using float64, because float32 cannot carry this margin and error.")
+        _notify("Using float64, because float32 cannot carry this margin and error.")
 
     centre = rounding.centre_of(layout.bounds, precision)
     return Network(

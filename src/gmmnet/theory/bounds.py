@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from gmmnet.compiler.driver import checked_fraction
+from gmmnet.errors import RefusalError
 from gmmnet.theory.arguments import positive, whole
 from gmmnet.theory.target import Bump
 
@@ -37,7 +38,10 @@ def correlation_width_bound(bump: Bump, error: float, rms_weight: float = 1.0) -
 
 def precision_limit(error: float, dtype: DTypeLike = "float32") -> float:
     """Remark 9: the norm ‖a‖ at which rounding the output weights to `dtype` alone would cost `error`."""
-    roundoff = float(np.finfo(np.dtype(dtype)).eps) / 2
+    try:
+        roundoff = float(np.finfo(np.dtype(dtype).name).eps) / 2
+    except (TypeError, ValueError) as cause:
+        raise RefusalError(f"dtype must be a floating-point type, not {dtype!r}.") from cause
     relative_variance = roundoff**2 / 3  # of an error that is uniform between −roundoff and roundoff
     return math.sqrt(checked_fraction(error, "error") / relative_variance)
 

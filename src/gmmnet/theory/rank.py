@@ -9,7 +9,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import gammaln, nbdtrik, softmax
+from scipy.special import gammaln, nbdtrik, softmax, xlogy
 
 from gmmnet.compiler.driver import checked_fraction
 from gmmnet.theory.arguments import whole
@@ -68,7 +68,7 @@ def _degree_energies(bump: Bump) -> np.ndarray:
     last = np.fmin(nbdtrik(1 - _ENERGY_LEFT_OUT, half, 1 - decay), _MAX_ORDER)
     orders = np.arange(math.ceil(last) + 2)
     log_binomials = gammaln(orders + half) - gammaln(half) - gammaln(orders + 1)
-    return np.exp(log_binomials + orders * math.log(decay) - half * math.log(bump.rho))
+    return np.exp(log_binomials + xlogy(orders, decay) - half * math.log(bump.rho))
 
 
 def _eigenvalue_shares(

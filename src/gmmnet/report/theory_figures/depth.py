@@ -18,7 +18,7 @@ from gmmnet.report.theory_figures.sheet import Cell, TheoryFigure, blank_figure,
 from gmmnet.theory import Bump, shallow
 
 ERROR = 0.1
-DIMENSIONS = (2, 4, 6, 8, 10, 12, 16, 24, 32)
+DIMENSIONS = range(2, 33)
 SEEDS = range(3)
 
 _, _ORANGE, _GREEN, _, _PURPLE, _BROWN = class_colours(6)
@@ -37,7 +37,7 @@ class _Bound:
 class _Experiment:
     column: str
     errors: Callable[[Bump, int, int], np.ndarray]  # (bump, seed, count) to the error at each width
-    last_dimension: int  # past this the networks are too wide to measure quickly
+    last_dimension: int  # even dimensions are measured up to here; past it the networks are too wide
     legend: str
     colour: str
     marker: str
@@ -105,7 +105,7 @@ def _row(bump: Bump) -> tuple[Cell, ...]:
 
 
 def _measured_width(experiment: _Experiment, bump: Bump) -> int | None:
-    if bump.dimensions > experiment.last_dimension:
+    if bump.dimensions > experiment.last_dimension or bump.dimensions % 2:
         return None
     return median_low(shallow.first_width(partial(experiment.errors, bump, seed), ERROR) for seed in SEEDS)
 
@@ -129,10 +129,10 @@ def _plot(columns: dict[str, np.ndarray]) -> Figure:
     for bound, lift in zip(_BOUNDS, (-19, 1, 0, 4, -4), strict=True):
         ax.plot(n, columns[bound.column], bound.dashes, color=bound.colour, linewidth=1.4)
         name_line(ax, bound.legend, (n[-1], columns[bound.column][-1]), bound.colour, lift)
-    ax.plot(n, columns["two_layers"], "o-", color=BLUE, linewidth=2.4, markersize=4, clip_on=False)
+    ax.plot(n, columns["two_layers"], color=BLUE, linewidth=2.6)
     name_line(ax, "two hidden layers:\n2n + 1 sigmoids, compiled", (n[-1], columns["two_layers"][-1]), BLUE)
     _plot_experiments(ax, columns)
-    ax.set(yscale="log", xlim=(1.4, n[-1]), ylim=(0.3, 1.5e9), xticks=n)
+    ax.set(yscale="log", xlim=(1.4, n[-1]), ylim=(0.3, 1.5e9), xticks=n[::2])
     ax.minorticks_off()
     ax.grid(axis="y", color=FAINT, linewidth=0.4)
     ax.set_axisbelow(True)

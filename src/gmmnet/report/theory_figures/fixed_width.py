@@ -1,14 +1,17 @@
 """The price of a fixed width: the digits of the largest weight against the error."""
 
 from itertools import product
+from operator import floordiv
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from gmmnet import progress, theory
-from gmmnet.report.style import FAINT, INK, MUTED, class_colours, dress
+from gmmnet.report.style import BLUE, FAINT, INK, MUTED, class_colours, dress
 from gmmnet.report.theory_figures.sheet import Cell, TheoryFigure, blank_figure, caption, name_line
+from gmmnet.theory.fixed_width.activation import flatness
+from gmmnet.theory.fixed_width.big import WORKING_BITS, gmp, precision
 
 DIMENSIONS = (1, 2, 3)
 ERRORS = (0.2, 0.1, 0.05, 0.02, 0.01)
@@ -32,19 +35,36 @@ def _target(x: np.ndarray) -> np.ndarray:
 
 
 def _plot(table: np.ndarray) -> Figure:
-    figure = blank_figure(9.2, 4.2)
-    left, right = figure.subplots(1, 2, width_ratios=[1, 1.5])
-    _plot_activation(left)
-    _plot_bits(right, table)
+    figure = blank_figure(9.6, 5.2)
+    axes = figure.subplot_mosaic("ac;bc", width_ratios=[1, 1.3])
+    _plot_activation(axes["a"])
+    _plot_slope(axes["b"])
+    _plot_bits(axes["c"], table)
     return figure
 
 
 def _plot_activation(ax: Axes) -> None:
-    arguments = np.linspace(-40, 40, 1601)
+    arguments = np.linspace(-20, 20, 801)
     ax.plot(arguments, [float(theory.universal_activation(x)) for x in arguments.tolist()], color=INK)
-    ax.set(xlim=(-40, 40), ylim=(0, 1), yticks=[0, 0.5, 1])
+    ax.set(xlim=(-20, 20), ylim=(0, 1), yticks=[0, 0.5, 1])
     dress(ax, "x", "σ(x)")
-    caption(ax, "One activation for every target")
+    caption(ax, "One smooth activation for every target")
+
+
+def _plot_slope(ax: Axes) -> None:
+    """Zoom in on the stretch of the activation that the finest network for d = 1 reads."""
+    (first,), (lookup, *_), _ = theory.fixed_width_network(_target, 1, ERRORS[-1]).layers
+    hidden = (theory.universal_activation(first.at([x], WORKING_BITS)) for x in (0, 1))
+    start, end = (lookup.at([value], WORKING_BITS) for value in hidden)
+    code = floordiv(*start.as_integer_ratio())
+    offsets = np.linspace(float(start - code), float(end - code), 401)
+    with precision(flatness(code) + WORKING_BITS):
+        values = [theory.universal_activation(code + gmp().mpfr(offset)) for offset in offsets.tolist()]
+        rises = [float(gmp().mul_2exp(value - values[0], flatness(code))) for value in values]
+    ax.plot(offsets, np.gradient(rises, offsets), color=BLUE)
+    dress(ax, f"x − m, for a whole number m of {code.bit_length()} bits", "")
+    ax.set_ylabel(rf"σ′(x) $\cdot\, 2^{{{flatness(code)}}}$", parse_math=True)
+    caption(ax, "Far out, its slope traces F for d = 1")
 
 
 def _plot_bits(ax: Axes, table: np.ndarray) -> None:
@@ -56,7 +76,7 @@ def _plot_bits(ax: Axes, table: np.ndarray) -> None:
         )
     float64_bits = np.finfo(np.float64).maxexp
     ax.axhline(float64_bits, color=MUTED, linewidth=0.9, linestyle="--")
-    ax.text(0.075, 1.15 * float64_bits, "float64 overflows", color=MUTED, fontsize=9)
+    ax.text(0.047, 1.15 * float64_bits, "float64 overflows", color=MUTED, fontsize=9)
     ax.text(0.03, 0.96, _FORMULA, transform=ax.transAxes, va="top", color=INK)
     ax.set_xticks(ERRORS, map(str, ERRORS))
     ax.set_xlim(1.1 * ERRORS[0], ERRORS[-1])

@@ -94,15 +94,15 @@ def _plot(networks: Sequence[Network], radii: np.ndarray, integrals: np.ndarray)
     deep_units = " + ".join(map(str, deep.hidden_units))
     panels = {
         "a": (shallow, WINDOW, f"One layer, {UNITS} sigmoids"),
-        "b": (shallow, _FAR, "From afar"),
+        "b": (shallow, _FAR, "The same, from afar"),
         "c": (deep, WINDOW, f"Two layers, {deep_units} ReLUs"),
-        "d": (deep, _FAR, "From afar"),
+        "d": (deep, _FAR, "The same, from afar"),
     }
     for key, (network, reach, title) in panels.items():
         image = _map(axes[key], network, reach)
         caption(axes[key], title)
     bar = figure.colorbar(
-        image, ax=[axes["b"], axes["d"]], shrink=0.5, extend="both", ticks=[-1, 0, 1], pad=0.02
+        image, ax=[axes["b"], axes["d"]], shrink=0.5, extend="both", ticks=[-1, 0, 1], pad=0.06
     )
     bar.ax.set_title("f", style="italic", color=INK, pad=12)
     bar.ax.tick_params(color=FAINT, labelcolor=MUTED)
