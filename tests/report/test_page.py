@@ -1,4 +1,5 @@
 import json
+import re
 
 import matplotlib
 import numpy as np
@@ -7,6 +8,7 @@ import pytest
 import gmmnet
 import reference
 from gmmnet.compiler import NETWORK_KINDS
+from gmmnet.fitting import describe
 from gmmnet.report.page import render
 from report_cases import AWKWARD, Page, coded, extreme_page, labelled_page
 from samples import random_mixture
@@ -31,7 +33,7 @@ def test_the_page_states_the_tables_figures():
     assert len(page.figures) == 4
     assert "threshold −9.5" in page.figures[3]
     assert all(kind in page.text for kind in NETWORK_KINDS)
-    assert "48 + 6" in page.text.split("Networks and their certificates")[1]  # 2nk and k units
+    assert "24 + 6" in page.text.split("Networks and their certificates")[1]  # the exact one's nk and k units
 
 
 @pytest.mark.parametrize("batches", [None, []])
@@ -40,6 +42,13 @@ def test_without_rows_the_page_draws_from_the_model_and_claims_no_accuracy(batch
     assert "drawn from the model itself" in page.text
     assert len(page.figures) == 2
     assert not any(word in page.text for word in ("Error", "Log-loss", "Recall", "wrong on"))
+
+
+def test_a_listed_promise_is_never_tighter_than_the_certificate():
+    certificate = gmmnet.compile(MIXTURE).certificate
+    line = re.search(r"float\d\d ([\d.]+)% ≤ ([\d.]+)%", page_of(MIXTURE).text)
+    for printed, proved in zip(line.groups(), (certificate.delta, certificate.excess_risk), strict=True):
+        assert proved <= float(printed) / 100 < 1.1 * proved
 
 
 def test_without_labels_rows_are_coloured_by_prediction():
@@ -132,9 +141,12 @@ def test_a_hundred_classes_in_500_columns_make_a_page_small_enough_to_mail():
     assert len(html) < 2_000_000
 
 
-def test_a_fitted_model_says_what_was_chosen():
-    mixture = gmmnet.MixtureClassifier(n_components=1, tune=False).fit(*MIXTURE.sample(90, 0)).mixture_
-    sentences, text = gmmnet.fitting.describe(mixture.metadata), page_of(mixture).text
+def test_a_fitted_model_says_what_was_chosen_and_suspects_its_training_table():
+    X, y = MIXTURE.sample(90, 0)
+    mixture = gmmnet.MixtureClassifier(n_components=1, tune=False).fit(X, y).mixture_
+    sentences, text = describe(mixture.metadata), page_of(mixture, X).text
+    assert "may be the table that the model was fitted to" in text
+    assert "may be the table" not in page_of(mixture, X[1:]).text
     assert sentences
     assert all(sentence in text for sentence in sentences)
 

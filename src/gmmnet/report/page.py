@@ -33,32 +33,30 @@ def render(
     sampler = Sampler(model)
     totals = evaluate(model, sampler.watch(batches or ()))
     evaluation, sample = (totals, sampler.sample) if totals.rows else (None, drawn_sample(model))
+    template = _environment().get_template("page.html.jinja")
     with progress.task("Drawing the report"):
-        return (
-            _environment()
-            .get_template("page.html.jinja")
-            .render(
-                title=title,
-                table=table,
-                version=__version__,
-                evaluation=evaluation,
-                **_about_model(model),
-                **_about_classes(model, sample, evaluation),
-                **_about_accuracy(model, totals),
-                **_about_outliers(model, sample),
-            )
+        return template.render(
+            title=title,
+            table=table,
+            version=__version__,
+            evaluation=evaluation,
+            **_about_model(model),
+            **_about_classes(model, sample, evaluation),
+            **_about_accuracy(model, totals),
+            **_about_outliers(model, sample),
         )
 
 
 def _about_model(model: Model) -> dict[str, Any]:
-    is_mixture = isinstance(model, Mixture)
+    record = model.metadata.get("fit")
     return {
         "model": model,
-        "is_mixture": is_mixture,
+        "is_mixture": isinstance(model, Mixture),
         "is_density": is_density(model),
         "has_scores": has_class_scores(model),
         "width": width_of(model),
         "target": model.metadata.get("target"),
+        "training_rows": record.get("rows") if isinstance(record, dict) else None,
         "choices": fitting.describe(model.metadata),
         "options": compiler.compare(model) if isinstance(model, Mixture) else [],
     }
@@ -79,11 +77,11 @@ def _about_accuracy(model: Model, evaluation: Evaluation) -> dict[str, Any]:
     if evaluation.labelled == evaluation.unseen or len(model.classes) == 1:
         return {"judged": False}
     centre, radius = score_figures.wilson_interval(np.array(evaluation.error), np.array(evaluation.labelled))
-    side = min(5.2, 2.9 + 0.3 * len(model.classes))  # in inches
+    height = min(5.2, 2.9 + 0.3 * len(model.classes))  # in inches
     facts = {
         "judged": True,
         "error_range": (max(0.0, float(centre - radius)), min(1.0, float(centre + radius))),
-        "confusion_image": data_uri((5.4, side), score_figures.draw_confusion, evaluation),
+        "confusion_image": data_uri((5.4, height), score_figures.draw_confusion, evaluation),
         "confusion_classes": min(len(model.classes), score_figures.MOST_CONFUSION_CLASSES),
         "names_every_class": len(model.classes) <= score_figures.MOST_NAMED_CLASSES,
         "mix_ups": listings.mix_ups(evaluation),
