@@ -37,6 +37,13 @@ def cases(kind):
         yield hard_mixture(seed, columns, trait, FAMILIES[seed % 3], labels), delta
 
 
+def tightest_network(mixture, kind, dtype):
+    with pytest.raises(gmmnet.RefusalError) as refusal:
+        gmmnet.compile(mixture, kind, 1e-17, dtype=dtype)
+    smallest = float(re.search(r"delta (\S+) \(the smallest", str(refusal.value))[1])
+    return gmmnet.compile(mixture, kind, smallest, dtype=dtype)
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("kind", NETWORK_KINDS)
 def test_each_network_refuses_or_meets_definition_one(kind, dtype):
@@ -66,11 +73,22 @@ def test_each_network_refuses_or_meets_definition_one(kind, dtype):
 )
 def test_contract_holds_at_the_smallest_delta_that_compiles(kind, dtype, trait):
     mixture = hard_mixture(1, 3, trait, labels=(0, 1, 1))
-    with pytest.raises(gmmnet.RefusalError) as refusal:
-        gmmnet.compile(mixture, kind, 1e-17, dtype=dtype)
-    smallest = float(re.search(r"delta (\S+) \(the smallest", str(refusal.value))[1])
-    network = gmmnet.compile(mixture, kind, smallest, dtype=dtype)
+    network = tightest_network(mixture, kind, dtype)
     assert_meets_contract(mixture, network, probes(mixture, network, 500))
+
+
+@pytest.mark.parametrize(("kind", "columns"), [("exact", 100), ("sigmoid", 96), ("softplus", 128)])
+def test_the_estimate_allows_for_equal_terms_added_one_by_one(kind, columns):
+    mixture = standard_normal(columns)
+    network = tightest_network(mixture._replace(covariances=np.ones((1, columns))), kind, "float32")
+    rows = (np.linspace(0, 1.3, 1000)[:, None] * np.ones(columns)).astype(np.float32)
+    values = rows
+    for weights, bias, activation in network.dense_layers():
+        sums = sum(np.outer(column, weight) for column, weight in zip(values.T, weights.T, strict=True))
+        values = reference.ACTIVATIONS[activation](sums + bias)
+    found = np.log(values) + network.log_scale
+    assert network.certificate.rounding == "estimated"
+    assert not violations(network.certificate, found, reference.log_joint(mixture, rows)).any()
 
 
 @pytest.mark.parametrize("kind", PRACTICAL)

@@ -8,6 +8,7 @@ import numpy as np
 FUNCTION_ROUNDINGS = 8  # an activation or a logarithm is taken to be right to 4 units in the last place
 
 _FLOAT64_UNIT = 2.0**-53
+_DRIFT = 1 / 6  # the part of the worst case that is allowed for a long run of equal terms
 _COMPILER_ROUNDINGS = 16  # in float64, while a weight is worked out
 
 
@@ -41,6 +42,10 @@ class Arithmetic:
         """
         growth = self.unit * (roundings if self.worst_case else math.sqrt(roundings))
         return growth / (1 - growth) + _COMPILER_ROUNDINGS * _FLOAT64_UNIT if growth < 1 else math.inf
+
+    def drifting_error(self, roundings: float) -> float:
+        """As `error`, for a sum of nearly equal terms. Added one by one, those keep rounding the same way."""
+        return max(self.error(roundings), self.unit * roundings * _DRIFT)
 
     def readout_error(self, log_span: float, log_scale: float) -> float:
         """The error of log(output) + log_scale, for an output within e^±log_span of 1."""

@@ -43,7 +43,7 @@ def _plan(problem: Problem, log_threshold: float) -> Plan:
         reaches = np.maximum(problem.components.log_peaks - bottom - math.log(arithmetic.unit), 0) + 1
         squares = whitening.exponent_error(whitening.displacement(arithmetic, reaches), reaches)
         magnitudes = reaches + np.minimum(np.abs(exponents), reaches + abs(bottom - log_scale))
-        exponent = squares + arithmetic.error(width + 3) * magnitudes
+        exponent = squares + arithmetic.drifting_error(width + 3) * magnitudes
         total = arithmetic.error(problem.largest_class + FUNCTION_ROUNDINGS + 4)
         return float(exponent.max()) + total + arithmetic.readout_error(top - bottom, log_scale)
 

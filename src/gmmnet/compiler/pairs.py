@@ -87,5 +87,5 @@ class Pairs:
 
         magnitudes = np.maximum(np.abs(self.resting), lifts) + reaches
         values = arithmetic.error(FUNCTION_ROUNDINGS) * magnitudes
-        total = arithmetic.error(self.units_each + 3) * (2 * magnitudes + bias)
+        total = arithmetic.drifting_error(self.units_each + 3) * (2 * magnitudes + bias)
         return whitening.exponent_error(displacement, reaches) + inputs + values + total

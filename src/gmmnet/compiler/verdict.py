@@ -11,6 +11,8 @@ from gmmnet.compiler.arithmetic import FLOAT64
 from gmmnet.compiler.plan import Construction, Plan, Problem
 from gmmnet.errors import RefusalError
 
+_ESTIMATE_MARGIN = 2  # on an estimate that is to stand as the certificate's delta
+
 
 @dataclass(frozen=True, eq=False)
 class Verdict:
@@ -49,7 +51,9 @@ def _judge_plan(plan: Plan, problem: Problem) -> Verdict:
         obstacle = f"rounding could move a log-score by {size}, and there is room for {plan.allowance:.2g}"
         return Verdict(problem, plan, obstacle=obstacle)
     bounded = plan.provable and bound <= plan.allowance
-    delta = min(math.expm1(bound), problem.delta) if bounded and plan.only_rounds else problem.delta
+    delta = problem.delta
+    if plan.only_rounds:
+        delta = min(delta, math.expm1(bound if bounded else _ESTIMATE_MARGIN * estimate))
     certificate = Certificate(
         delta=delta,
         q=problem.q,

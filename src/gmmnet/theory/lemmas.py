@@ -13,6 +13,7 @@ from gmmnet.compiler.staircase import lemma_15_log_threshold
 from gmmnet.errors import RefusalError
 from gmmnet.fields import finite_array, finite_number
 from gmmnet.mixture import Mixture
+from gmmnet.theory.arguments import positive, whole
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ def classification_error_bound(
     thresholds = finite_array(log_threshold, "log_threshold", np.float64)
     if thresholds.shape not in ((), mixture.classes.shape):
         raise RefusalError(f"log_threshold must be one number, or {len(mixture.classes)}: one a class.")
-    rows, labels = mixture.sample(_checked_count(samples, "samples"), random_state)
+    rows, labels = mixture.sample(whole(samples, "samples"), random_state)
     scores, is_own = mixture.log_joint(rows), labels[:, None] == mixture.classes
     lowered = scores[is_own] - width
     ties = np.where(is_own, -np.inf, scores).max(axis=1) >= lowered
@@ -63,7 +64,9 @@ def relative_l2_error(delta: float, q: float) -> float:
 
 def gaussian_tail_bound(log_threshold: float, columns: int, variance: float) -> float:
     """Lemma 14: P[p(x) < t] ≤ t^(1/4) (32πV)^(n/8), for a Gaussian with no column's variance above V."""
-    spread = _checked_count(columns, "columns") / 8 * (math.log(32 * math.pi) + _log_variance(variance))
+    spread = (
+        whole(columns, "columns") / 8 * (math.log(32 * math.pi) + math.log(positive(variance, "variance")))
+    )
     return math.exp(min(finite_number(log_threshold, "log_threshold") / 4 + spread, 0))
 
 
@@ -71,19 +74,7 @@ def mixture_log_threshold(q: float, columns: int, variance: float, components: i
     """Lemma 15: a log t with P[p(x) < t] ≤ q, for any mixture with no variance above `variance`."""
     return lemma_15_log_threshold(
         checked_fraction(q, "q"),
-        _checked_count(columns, "columns"),
-        _log_variance(variance),
-        _checked_count(components, "components"),
+        whole(columns, "columns"),
+        math.log(positive(variance, "variance")),
+        whole(components, "components"),
     )
-
-
-def _log_variance(variance: float) -> float:
-    if finite_number(variance, "variance") <= 0:
-        raise RefusalError(f"variance must be positive, not {variance!r}.")
-    return math.log(variance)
-
-
-def _checked_count(value: int, name: str) -> int:
-    if not isinstance(value, int | np.integer) or value < 1:
-        raise RefusalError(f"{name} must be a positive whole number, not {value!r}.")
-    return int(value)
