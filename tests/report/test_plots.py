@@ -31,6 +31,23 @@ def test_an_ellipse_holds_86_percent_of_its_components_rows(family, columns):
     assert inside.sum() / 4000 == pytest.approx(0.865, abs=0.02)
 
 
+def test_a_tuned_model_is_shown_where_its_rows_lie():
+    means = np.zeros((3, 6))
+    means[1, 0] = means[2, 1] = 8
+    rows, labels = Mixture([0.3, 0.3, 0.4], means, np.ones((3, 6)), [0, 1, 2]).sample(900, 0)
+    means[1, 4] = means[2, 5] = 400  # far off, in columns where the rows do not differ
+    tuned = Mixture(
+        [0.3, 0.3, 0.4], means, np.full((3, 6), 9), [0, 1, 2], metadata={"fit": {"tuning": {"steps": 9}}}
+    )
+    ax = plots.classes(tuned, rows, labels)
+    assert {ax.get_xlabel()[-5:-1], ax.get_ylabel()[-5:-1]} == {"x[0]", "x[1]"}
+    inside = np.array(
+        [patch.get_path().contains_points(ax.collections[0].get_offsets()) for patch in ax.patches]
+    )
+    assert inside.sum(axis=0).max() == 1
+    assert inside.sum() / 900 == pytest.approx(0.865, abs=0.04)
+
+
 def test_one_column_shows_each_classs_joint_density():
     ax = plots.classes(Mixture([0.25, 0.75], [[0], [5]], [[1], [4]], ["a", "b"]))
     x, y = ax.lines[1].get_data()

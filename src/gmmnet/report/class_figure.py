@@ -11,7 +11,8 @@ from matplotlib.ticker import MaxNLocator
 
 from gmmnet.mixture import Mixture
 from gmmnet.report.evaluation import UNSEEN, Model, has_class_scores, is_density, predicted_indices
-from gmmnet.report.scene import OUTLINE_DEVIATIONS, Outlines, Scene
+from gmmnet.report.outlines import OUTLINE_DEVIATIONS, Outlines
+from gmmnet.report.scene import Scene
 from gmmnet.report.style import MUTED, RED, ROUND_STEPS, class_colours, darker, dress, shorten
 from gmmnet.report.tags import MOST_TAGS, Anchors, tag_classes
 

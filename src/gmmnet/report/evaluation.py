@@ -95,6 +95,12 @@ def is_density(model: Model) -> bool:
     return model.classes.tolist() == [0]
 
 
+def fit_record(model: Model) -> dict[str, Any]:
+    """What fitting noted in the metadata. Empty for a model that came from elsewhere."""
+    record = model.metadata.get("fit")
+    return record if isinstance(record, dict) else {}
+
+
 def has_class_scores(model: Model) -> bool:
     return isinstance(model, Mixture) or model.output != "raw"
 

@@ -13,7 +13,15 @@ from gmmnet import __version__, compiler, fitting, progress
 from gmmnet.mixture import Mixture
 from gmmnet.report import listings, score_figures
 from gmmnet.report.class_figure import axis_names, draw_classes, is_mapped
-from gmmnet.report.evaluation import Batch, Evaluation, Model, evaluate, has_class_scores, is_density
+from gmmnet.report.evaluation import (
+    Batch,
+    Evaluation,
+    Model,
+    evaluate,
+    fit_record,
+    has_class_scores,
+    is_density,
+)
 from gmmnet.report.images import data_uri
 from gmmnet.report.sample import Sample, Sampler, drawn_sample, width_of
 from gmmnet.report.scene import compose
@@ -48,7 +56,6 @@ def render(
 
 
 def _about_model(model: Model) -> dict[str, Any]:
-    record = model.metadata.get("fit")
     return {
         "model": model,
         "is_mixture": isinstance(model, Mixture),
@@ -56,7 +63,8 @@ def _about_model(model: Model) -> dict[str, Any]:
         "has_scores": has_class_scores(model),
         "width": width_of(model),
         "target": model.metadata.get("target"),
-        "training_rows": record.get("rows") if isinstance(record, dict) else None,
+        "training_rows": fit_record(model).get("rows"),
+        "is_tuned": bool(fit_record(model).get("tuning")),
         "choices": fitting.describe(model.metadata),
         "options": compiler.compare(model) if isinstance(model, Mixture) else [],
     }

@@ -13,6 +13,7 @@ import numpy as np
 from gmmnet.mixture import Mixture
 
 MOST_COLUMNS = 1024  # a wider model is searched in the columns whose means differ most
+FARTHEST = 1e150  # past this, squares overflow
 _MOST_COMPONENTS = 1000  # the heaviest ones
 _SPREADS_COMPARED = 6
 _DRAWS = 4000
@@ -34,9 +35,10 @@ class Plane:
         return Plane(np.zeros(width), np.eye(width, min(width, 2)), None)
 
     def project(self, rows: np.ndarray) -> np.ndarray:
-        """(rows, d). A row too distant for float64 comes out infinite or NaN."""
+        """(rows, d), finite however distant a row is."""
         with np.errstate(all="ignore"):
-            return (rows - self.origin) @ self.directions
+            points = (rows - self.origin) @ self.directions
+        return np.clip(np.nan_to_num(points, nan=FARTHEST), -FARTHEST, FARTHEST)
 
     def project_covariances(self, mixture: Mixture) -> np.ndarray:
         """(k, d, d), whatever the family."""

@@ -17,6 +17,7 @@ _DRAWN_ROWS = 3000
 class Sample:
     rows: np.ndarray  # (rows, n) in random order, so that any first few are a fair sample too
     truth: np.ndarray  # (rows,) class indices, BLANK or UNSEEN
+    is_drawn: bool = False  # from the model, for want of a table
 
 
 class Sampler:
@@ -54,7 +55,7 @@ def drawn_sample(model: Model) -> Sample:
     if not isinstance(model, Mixture):
         return _no_rows(model)
     rows, labels = model.sample(min(_DRAWN_ROWS, _capacity(model)), random_state=0)
-    return Sample(rows, np.searchsorted(model.classes, labels))
+    return Sample(rows, np.searchsorted(model.classes, labels), is_drawn=True)
 
 
 def width_of(model: Model) -> int:

@@ -1,0 +1,78 @@
+"""The shapes that stand for a mixture's components in a plane."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gmmnet.mixture import Mixture
+from gmmnet.report.evaluation import Model
+from gmmnet.report.projection import Plane
+
+OUTLINE_DEVIATIONS = 2  # in a plane, an ellipse this wide holds 86% of a Gaussian
+_MOST_OUTLINES = 400
+_FEWEST_MEMBERS = 5
+_STRAY = 10  # median absolute deviations: a row this far out would make an outline all its own
+
+
+@dataclass(frozen=True, eq=False)
+class Outlines:
+    """The heaviest components, heaviest first."""
+
+    weights: np.ndarray  # (k,)
+    means: np.ndarray  # (k, d)
+    covariances: np.ndarray  # (k, d, d)
+    classes: np.ndarray  # (k,) class indices
+    follow_rows: bool = False  # whether these describe each component's rows, and not its parameters
+
+
+def own_outlines(model: Model, plane: Plane) -> Outlines:
+    if not isinstance(model, Mixture):
+        size = plane.directions.shape[1]
+        return Outlines(np.empty(0), np.empty((0, size)), np.empty((0, size, size)), np.empty(0, np.intp))
+    shown = _heaviest(model)
+    return Outlines(
+        model.weights[shown],
+        plane.project(model.means[shown]),
+        plane.project_covariances(model)[shown],
+        np.searchsorted(model.classes, model.labels[shown]),
+    )
+
+
+def row_outlines(mixture: Mixture, plane: Plane, rows: np.ndarray, classes: np.ndarray) -> Outlines:
+    """The mean and covariance of the rows that each component scores best within their class.
+
+    Tuning stretches and moves components to sharpen boundaries, until their own outlines say little of
+    where any row lies. Those are still what is drawn if no component has enough rows.
+    """
+    own, shown, points = own_outlines(mixture, plane), _heaviest(mixture), plane.project(rows)
+    covariances = mixture.covariances if len(mixture.covariances) == 1 else mixture.covariances[shown]
+    apart = Mixture(own.weights / own.weights.sum(), mixture.means[shown], covariances, range(len(shown)))
+    eligible = classes[:, None] == own.classes
+    owners = np.where(eligible, apart.log_joint(rows), -np.inf).argmax(axis=1)
+    groups = [_without_strays(points[(owners == index) & eligible[:, index]]) for index in range(len(shown))]
+    sizes = np.array([len(group) for group in groups])
+    kept = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes >= _FEWEST_MEMBERS)]
+    if not len(kept):
+        return own
+    return Outlines(
+        weights=sizes[kept] / len(rows),
+        means=np.stack([groups[index].mean(axis=0) for index in kept]),
+        # A trace of the component's own spread keeps the outline of equal rows from vanishing.
+        covariances=np.stack([np.atleast_2d(np.cov(groups[index].T)) for index in kept])
+        + 1e-3 * own.covariances[kept],
+        classes=own.classes[kept],
+        follow_rows=True,
+    )
+
+
+def _heaviest(mixture: Mixture) -> np.ndarray:
+    return np.argsort(-mixture.weights, kind="stable")[
+        : min(_MOST_OUTLINES, np.count_nonzero(mixture.weights))
+    ]
+
+
+def _without_strays(points: np.ndarray) -> np.ndarray:
+    if not len(points):
+        return points
+    distances = np.abs(points - np.median(points, axis=0))
+    return points[(distances <= _STRAY * np.median(distances, axis=0)).all(axis=1)]
