@@ -61,6 +61,12 @@ def test_kept_columns_stay_as_typed(command):
 
 
 @pytest.mark.usefixtures("mixture")
+def test_row_names_can_be_kept(command):
+    Path("k.csv").write_text(",x,y,z\nMazda,1,2,3\n")
+    assert command("predict m.gmmnet k.csv --keep column1").rows[0]["column1"] == "Mazda"
+
+
+@pytest.mark.usefixtures("mixture")
 def test_a_table_without_rows_gives_only_the_header(command):
     Path("none.csv").write_text("x,y,z,kind\n")
     assert command("predict m.gmmnet none.csv").out == "label,p_a,p_b,p_c,log_density,outlier\n"
@@ -109,7 +115,7 @@ def test_a_model_from_python_is_matched_by_position(command):
     ]
     outcome = command("predict m.gmmnet t.csv --keep truth")
     assert [row["label"] for row in outcome.rows] == ["1", "2", "2"]
-    assert "In order, it gets 'u', 'v'" in outcome.err
+    assert "In order, the model gets 'u', 'v'" in outcome.err
 
 
 def test_evaluate_a_density(command):

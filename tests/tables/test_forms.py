@@ -72,6 +72,7 @@ def test_parquet_types_that_hold_numbers(read):
         ("x\n7,5\n2,25\n", ["x"], [[7.5], [2.25]]),
         ("x,y\n1,2", ["x", "y"], [[1, 2]]),
         ("x,y\n,\nNA,?\n1,2\n", ["x", "y"], [[np.nan, np.nan], [1, 2]]),
+        ("x,y\nTrue,1\nFALSE,2\n,3\n", ["x", "y"], [[1, 1], [0, 2], [np.nan, 3]]),
         ("x,y\n", ["x", "y"], np.empty((0, 2))),
         ("x,,z\n1,2,3\n4,5,6\n", ["x", "column2", "z"], [[1, 2, 3], [4, 5, 6]]),
         ('"x\n(cm)",y\n1,2\n', ["x\n(cm)", "y"], [[1, 2]]),

@@ -29,6 +29,8 @@ GOOD = "1.5,2\n" * 30
         ("x;y\n0,5;1,5\n2.5;1\n", r"row 3, column 'x': '2.5'.*one decimal mark"),
         ("id,y\nA17,1\nA18,2\n", r"row 2, column 'id': 'A17' is not a number"),
         ("x,day\n1,2024-01-02\n", r"row 2, column 'day': '2024-01-02' is not a number"),
+        ("x,y\n" + GOOD + "1,true\n", r"row 32, column 'y': 'true' is not a number"),
+        ("x y\n1 2\n", r"row 2, column 'x y': '1 2' is more than one number"),
         ("x,y\n1,0x1F\n", r"row 2, column 'y': '0x1F' is not a number"),
         ("x,y\ncm,kg\n" + GOOD, r"row 2, column 'x': 'cm' is not a number"),
         ("x,y\nabout 3,oops\n" + GOOD, r"row 2, column 'x': 'about 3' is not a number"),

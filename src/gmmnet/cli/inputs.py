@@ -58,10 +58,7 @@ def open_for(
         kept = list(dict.fromkeys(table.find(name, "--keep") for name in keep))
         target = _find_target(model, table) if target is None else table.find(target, "--target")
         columns = table.match(model.columns, width_of(model), [*kept, *filter(None, [target])])
-        if model.columns is None and table.has_header:
-            logging.getLogger("gmmnet").info(
-                "The model has no column names. In order, it gets %s.", listing(columns)
-            )
+        _point_out_positions(model, table, columns)
         yield ModelTable(table, columns, None if target in columns else target, kept)
 
 
@@ -72,6 +69,13 @@ def width_of(model: Model) -> int:
 def recorded_target(model: Model) -> str | None:
     target = model.metadata.get("target")
     return target if isinstance(target, str) else None
+
+
+def _point_out_positions(model: Model, table: Table, columns: list[str]) -> None:
+    """Names on both sides are a check that the columns are the right ones. Say so where there is none."""
+    if model.columns is None or not table.has_header:
+        lack = "The model has no column names" if table.has_header else f"{table.name} has no header"
+        logging.getLogger("gmmnet").info("%s. In order, the model gets %s.", lack, listing(columns, 6))
 
 
 def _find_target(model: Model, table: Table) -> str | None:

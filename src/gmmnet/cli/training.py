@@ -149,7 +149,8 @@ class Training:
 
 def class_values(labels: Sequence[str]) -> list[str] | list[int]:
     """Labels become integers only if all of them would be written back exactly as typed."""
-    return [*map(int, labels)] if all(map(_PLAIN_INTEGER.fullmatch, labels)) else list(labels)
+    integers = all(map(_PLAIN_INTEGER.fullmatch, labels)) and set(labels) != {"0"}  # 0 alone marks a density
+    return [*map(int, labels)] if integers else list(labels)
 
 
 def _blank(batch: TableBatch) -> np.ndarray:

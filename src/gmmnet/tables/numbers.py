@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
@@ -11,13 +12,15 @@ from gmmnet.tables import arrow
 from gmmnet.tables.names import quote
 
 MISSING = ("", "?", "NA", "na", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NAN", "NULL", "null", "None")
-MARK_NAMES = {".": "point", ",": "comma"}
 
-_NUMBER = r"[-+−]?(?:[0-9]+(?:{mark}[0-9]*)?|{mark}[0-9]+)(?:[eE][-+]?[0-9]+)?"
-_WHOLE = r"^[-+−]?[0-9]+$"
-_THOUSANDS_OR_DECIMALS = r"^[-+−]?[1-9][0-9]{{0,2}}{mark}[0-9]{{3}}$"
+_TRUE, _FALSE = ("TRUE", "True", "true"), ("FALSE", "False", "false")  # 1 and 0, in a column of nothing else
+_MARK_NAMES = {".": "point", ",": "comma"}
+_WHOLE = r"[-+−]?[0-9]+"
+_FRACTION = r"[-+−]?(?:[0-9]+{mark}[0-9]*|{mark}[0-9]+)(?:[eE][-+]?[0-9]+)?"
+_NUMBER = rf"{_WHOLE}(?:[eE][-+]?[0-9]+)?|{_FRACTION}"
+_THOUSANDS_OR_DECIMALS = r"[-+−]?[1-9][0-9]{{0,2}}{mark}[0-9]{{3}}"
 _GROUPED = re.compile(r"[-+−]?[0-9]{1,3}([.,'’\s][0-9]{3})+([.,][0-9]+)?")
-_INFINITY = r"^[-+]?(?i:inf|infinity)$"
+_INFINITY = r"[-+]?(?i:inf|infinity)"
 
 # Whether a cell is a number under either decimal mark, or would be without its thousands separators.
 looks_numeric = re.compile(f"{_NUMBER.format(mark='[.,]')}|{_GROUPED.pattern}").fullmatch
@@ -29,6 +32,42 @@ class CellError(Exception):
     def __init__(self, row: int, column: int, fault: str, not_numeric: bool = False) -> None:
         super().__init__(fault)
         self.row, self.column, self.not_numeric = row, column, not_numeric
+
+
+@dataclass(frozen=True, eq=False)
+class _Cells:
+    """Columns of text end to end, so that a wide table costs no more calls to Arrow than a narrow one.
+
+    Tests on them give (columns, rows) booleans.
+    """
+
+    texts: pa.Array
+    positions: Sequence[int]  # of each column in the block
+
+    @staticmethod
+    def of(columns: Sequence[pa.Array], positions: Sequence[int]) -> "_Cells":
+        strings = []
+        for position in positions:
+            try:
+                strings.append(columns[position].cast(pa.string()))
+            except pa.ArrowException as error:
+                fault = f"it holds {columns[position].type} values, not numbers."
+                raise CellError(0, position, fault, not_numeric=True) from error
+        return _Cells(as_text(pa.concat_arrays(strings)), positions)
+
+    def match(self, pattern: str) -> np.ndarray:
+        return self._by_column(pc.match_substring_regex(self.texts, f"^(?:{pattern})$"))
+
+    def among(self, words: Sequence[str]) -> np.ndarray:
+        return self._by_column(pc.is_in(self.texts, arrow.from_strings(words)))
+
+    def first(self, chosen: np.ndarray) -> tuple[str, int, int]:
+        """The text, row and position of the first chosen cell, in reading order."""
+        row, column = np.argwhere(chosen.T)[0]
+        return self.texts[column * chosen.shape[1] + row].as_py(), row, self.positions[column]
+
+    def _by_column(self, passed: pa.Array) -> np.ndarray:
+        return arrow.to_numpy(passed).reshape(len(self.positions), -1)
 
 
 class NumberParser:
@@ -43,47 +82,36 @@ class NumberParser:
 
     def floats(self, columns: Sequence[pa.Array]) -> list[np.ndarray]:
         """NaN stands for a missing cell. Stored floats of 32 bits or fewer stay float32."""
-        texts = {
-            position: _as_text(cells, position)
-            for position, cells in enumerate(columns)
-            if not _holds_numbers(cells.type)
-        }
-        if texts and self.mark is None:
-            self.mark = self._settle_mark(texts)
-        return [
-            self._parse(texts[position], position) if position in texts else _stored_floats(cells)
-            for position, cells in enumerate(columns)
-        ]
+        written = [position for position, cells in enumerate(columns) if not _holds_numbers(cells.type)]
+        parsed = dict(zip(written, self._parse(_Cells.of(columns, written)), strict=True)) if written else {}
+        return [parsed[at] if at in parsed else _stored_floats(cells) for at, cells in enumerate(columns)]
 
-    def _settle_mark(self, texts: dict[int, pa.Array]) -> str | None:
-        cells = pa.concat_arrays(list(texts.values()))
-        shape = (len(texts), -1)
-        uses = {mark: _matches(cells, f"^{_NUMBER.format(mark=f'[{mark}]')}$") for mark in MARK_NAMES}
-        marked = {mark: uses[mark] & _matches(cells, f"[{mark}]") for mark in MARK_NAMES}
-        unclear = {m: _matches(cells, _THOUSANDS_OR_DECIMALS.format(mark=f"[{m}]")) for m in MARK_NAMES}
-        votes = {mark: np.count_nonzero(marked[mark] & ~unclear[mark]) for mark in MARK_NAMES}
+    def _parse(self, cells: _Cells) -> np.ndarray:
+        """(columns, rows)"""
+        self.mark = self.mark or self._settle_mark(cells)
+        mark = self.mark or "."
+        numeric = cells.match(f"{_NUMBER.format(mark=f'[{mark}]')}|{_INFINITY}")
+        missing, true, false = (cells.among(words) for words in (MISSING, _TRUE, _FALSE))
+        flags = (missing | true | false).all(axis=1, keepdims=True)
+        if not (readable := numeric | missing | flags).all():
+            raise _misfit(*cells.first(~readable), mark)
+        plain = pc.replace_substring(pc.replace_substring(cells.texts, ",", "."), "−", "-")
+        plain = pc.if_else(arrow.from_numpy(numeric.ravel()), plain, arrow.string("nan"))
+        values = arrow.to_numpy(plain.cast(pa.float64())).reshape(numeric.shape)
+        return np.where(true | false, true, values)
+
+    def _settle_mark(self, cells: _Cells) -> str | None:
+        marked = {mark: cells.match(_FRACTION.format(mark=f"[{mark}]")) for mark in ".,"}
+        unclear = {mark: cells.match(_THOUSANDS_OR_DECIMALS.format(mark=f"[{mark}]")) for mark in ".,"}
+        votes = {mark: np.count_nonzero(marked[mark] & ~unclear[mark]) for mark in ".,"}
         if any(votes.values()):
             return max(votes, key=votes.__getitem__)
-        ambiguous = unclear[","].reshape(shape)
+        ambiguous = unclear[","]
         if self._points_may_group:  # whoever writes 850 beside 1.200 is not writing three decimals
-            mixed = _matches(cells, _WHOLE).reshape(shape).any(axis=1, keepdims=True)
-            ambiguous = ambiguous | unclear["."].reshape(shape) & mixed
+            ambiguous = ambiguous | unclear["."] & cells.match(_WHOLE).any(axis=1, keepdims=True)
         if ambiguous.any():
-            row, column = np.argwhere(ambiguous.T)[0]
-            position = list(texts)[column]
-            raise CellError(row, position, _ambiguity(texts[position][row].as_py()))
+            raise _ambiguity(*cells.first(ambiguous))
         return "." if marked["."].any() else None
-
-    def _parse(self, cells: pa.Array, position: int) -> np.ndarray:
-        mark = self.mark or "."
-        missing = arrow.to_numpy(pc.is_in(cells, arrow.from_strings(MISSING)))
-        readable = missing | _matches(cells, f"^{_NUMBER.format(mark=f'[{mark}]')}$|{_INFINITY}")
-        if not readable.all():
-            row = int(readable.argmin())
-            raise _misfit(cells[row].as_py(), row, position, mark)
-        plain = pc.replace_substring(pc.replace_substring(cells, ",", "."), "−", "-")
-        plain = pc.if_else(arrow.from_numpy(missing), arrow.string("nan"), plain)
-        return arrow.to_numpy(plain.cast(pa.float64()))
 
 
 def _holds_numbers(kind: pa.DataType) -> bool:
@@ -104,29 +132,21 @@ def as_text(cells: pa.Array) -> pa.Array:
     return pc.utf8_trim_whitespace(text)
 
 
-def _as_text(cells: pa.Array, position: int) -> pa.Array:
-    try:
-        return as_text(cells)
-    except pa.ArrowException as error:
-        raise CellError(0, position, f"it holds {cells.type} values, not numbers.", True) from error
-
-
-def _matches(cells: pa.Array, pattern: str) -> np.ndarray:
-    return arrow.to_numpy(pc.match_substring_regex(cells, pattern))
-
-
-def _ambiguity(cell: str) -> str:
+def _ambiguity(cell: str, row: int, position: int) -> CellError:
     mark = "," if "," in cell else "."
-    return (
-        f"{quote(cell)} is ambiguous: it could be {cell.replace(',', '.')} or {cell.replace(mark, '')}. "
-        f"If that is a decimal {MARK_NAMES[mark]}, pass --decimal {MARK_NAMES[mark]}. "
-        "Otherwise save the table without thousands separators."
+    fault = f"{quote(cell)} is ambiguous: it could be {cell.replace(',', '.')} or {cell.replace(mark, '')}."
+    remedy = f"If that is a decimal {_MARK_NAMES[mark]}, pass --decimal {_MARK_NAMES[mark]}."
+    return CellError(
+        row, position, f"{fault} {remedy} Otherwise save the table without thousands separators."
     )
 
 
 def _misfit(cell: str, row: int, position: int, mark: str) -> CellError:
-    if not looks_numeric(cell):
-        return CellError(row, position, f"{quote(cell)} is not a number.", not_numeric=True)
-    remedy = "without thousands separators" if _GROUPED.fullmatch(cell) else "with one decimal mark"
-    fault = f"{quote(cell)} is ambiguous in a table read with a decimal {MARK_NAMES[mark]}."
-    return CellError(row, position, f"{fault} Save the table {remedy}.")
+    if looks_numeric(cell):
+        remedy = "without thousands separators" if _GROUPED.fullmatch(cell) else "with one decimal mark"
+        fault = f"{quote(cell)} is ambiguous in a table read with a decimal {_MARK_NAMES[mark]}."
+        return CellError(row, position, f"{fault} Save the table {remedy}.")
+    if all(map(looks_numeric, cell.split())):
+        remedy = "Separate cells with commas, semicolons or tabs."
+        return CellError(row, position, f"{quote(cell)} is more than one number. {remedy}")
+    return CellError(row, position, f"{quote(cell)} is not a number.", not_numeric=True)

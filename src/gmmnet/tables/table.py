@@ -13,7 +13,7 @@ from gmmnet import progress
 from gmmnet.errors import RefusalError
 from gmmnet.tables import arrow
 from gmmnet.tables.limits import MAX_LABEL_CHARACTERS
-from gmmnet.tables.names import fold, listing, quote, tidy
+from gmmnet.tables.names import fold, listing, quote, tidy, unnamed
 from gmmnet.tables.numbers import CellError, NumberParser, as_text
 from gmmnet.tables.reader import Block, Options, Reader
 
@@ -61,8 +61,10 @@ class Table:
         self._options = options
         self._positions: dict[str, list[int]] = defaultdict(list)
         self._spellings: dict[str, set[str]] = defaultdict(set)
-        for position, column in enumerate(reader.names):
-            if column is not None:
+        named = set(self.columns)
+        for position, stored in enumerate(reader.names):
+            column = stored or unnamed(position)  # an index is not among the columns, but can be asked for
+            if stored or column not in named:
                 self._positions[column].append(position)
                 self._spellings[fold(column)].add(column)
         if not self.columns:
