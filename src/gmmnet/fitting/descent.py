@@ -13,6 +13,8 @@ BATCH_ROWS = 128
 _RATE = 0.015
 _EPSILON = 1e-4
 _MARGIN = 1.0  # in log-odds
+_BLANKING_STEPS, _BLANKED_ROWS = 3, 8  # on every third step, every eighth row loses some cells
+_MOST_BLANKS = 8  # expected in one row; the cost grows as their square
 _AVERAGE_EVERY = 4  # steps
 _AVERAGE_POWER = 3  # an iterate's weight in the average grows as this power of its step
 
@@ -48,7 +50,10 @@ class Descent:
         frame = self._frame
         shares = self._restore_priors()
         chosen, weights = self._draw()
-        scores = frame.scores(self._rows[chosen])
+        rows = self._rows[chosen]
+        if self._steps % _BLANKING_STEPS == 0:
+            self._blank_a_few(rows)
+        scores = frame.scores(rows)
         slopes = tuning.loss_slopes(scores, self._classes[chosen], weights, self._bounds, np.float32(_MARGIN))
         gradient = frame.moments(slopes)
         # A class cannot gain weight, so take away the moments that the model itself expects: 1, 0 and I.
@@ -74,6 +79,12 @@ class Descent:
         corrections = np.log(self._priors) - log_totals
         parameters[:, 0] += (corrections - corrections.mean())[self._owners]
         return np.exp(log_weights - log_totals[self._owners])
+
+    def _blank_a_few(self, rows: np.ndarray) -> None:
+        """On complete rows alone, tuning would be free to spoil the answers for rows with blanks."""
+        victims = rows[self._generator.integers(_BLANKED_ROWS) :: _BLANKED_ROWS]
+        shares = self._generator.random((len(victims), 1)) * min(0.7, _MOST_BLANKS / rows.shape[1])
+        victims[self._generator.random(victims.shape) < shares] = np.nan
 
     def _draw(self) -> tuple[np.ndarray, np.ndarray]:
         """Rows by weight, one from each equal stretch of the sorted table, so that a batch is balanced."""

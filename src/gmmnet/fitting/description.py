@@ -4,6 +4,11 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 _MOST_NAMED = 8
+_REASONS = {
+    "given": "as given",
+    "search": "chosen by cross-validation",
+    "default": "the default for so few rows",
+}
 
 
 def describe(metadata: Mapping[str, Any]) -> list[str]:
@@ -28,7 +33,8 @@ def _rows(fit: Mapping[str, Any]) -> Iterator[str]:
         yield f"{_count(fit['missing_cells'], 'missing cell')}: integrated out, not filled in."
     if fit["folds"]:
         grouped = ", with each group inside one fold" if fit["grouped"] else ""
-        yield f"Cross-validation held out {_count(fit['held_out_rows'], 'row')} in {_count(fit['folds'], 'fold')}{grouped}."
+        rows, folds = _count(fit["held_out_rows"], "row"), _count(fit["folds"], "fold")
+        yield f"Cross-validation held out {rows} in {folds}{grouped}."
 
 
 def _columns(fit: Mapping[str, Any]) -> Iterator[str]:
@@ -42,7 +48,7 @@ def _components(fit: Mapping[str, Any]) -> Iterator[str]:
     fewest, most = min(fit["components"]), max(fit["components"])
     amount = f"{most}" if fewest == most else f"{fewest} to {most}"
     each = " in each class" if len(fit["components"]) > 1 else ""
-    yield f"Components: {amount}{each}, {_reason(fit['components_from'])}."
+    yield f"Components: {amount}{each}, {_REASONS[fit['components_from']]}."
     if fit["components_from"] == "search":
         losses = ", ".join(f"{rung['components']}: {rung['loss']:.4f}" for rung in fit["search"])
         yield f"Held-out loss by components{each}: {losses}. A larger model must win by more than noise."
@@ -53,8 +59,8 @@ def _shrinkage(fit: Mapping[str, Any]) -> Iterator[str]:
         yield "Shrinkage: none, so the covariances are fitted by maximum likelihood."
     else:
         yield (
-            f"Shrinkage: {fit['shrinkage']:.3g} towards the pooled covariance, {100 * fit['isotropy']:g}% of it "
-            f"made spherical, {_reason(fit['shrinkage_from'])}."
+            f"Shrinkage: {fit['shrinkage']:.4g}, {_REASONS[fit['shrinkage_from']]}, towards the pooled "
+            f"covariance with {100 * fit['isotropy']:g}% of it made spherical."
         )
 
 
@@ -65,8 +71,9 @@ def _em(fit: Mapping[str, Any]) -> Iterator[str]:
 
 def _tuning(fit: Mapping[str, Any]) -> Iterator[str]:
     if tuning := fit["tuning"]:
+        steps = _count(tuning["steps"], "step")
         yield (
-            f"Tuned for the labels: temperature {tuning['temperature']:.3g} and {_count(tuning['steps'], 'step')} "
+            f"Tuned for the labels: temperature {tuning['temperature']:.3g} and {steps} "
             f"of descent took the held-out loss from {tuning['loss_before']:.4f} to {tuning['loss']:.4f}. "
             "For sampling or calibrated densities, fit without tuning."
         )
@@ -78,14 +85,6 @@ def _outliers(fit: Mapping[str, Any]) -> Iterator[str]:
     if fit["contamination"] is not None:
         rows = "held-out" if fit["folds"] else "training"
         yield f"The outlier threshold flags about {100 * fit['contamination']:g}% of {rows} rows."
-
-
-def _reason(source: str) -> str:
-    return {
-        "given": "as given",
-        "search": "chosen by cross-validation",
-        "default": "as nothing could be held out",
-    }[source]
 
 
 def _count(number: int, noun: str) -> str:

@@ -32,7 +32,7 @@ class MatrixFrame:
             np.empty_like(matrices),
         )
         self.parameters = matrices.reshape(count, -1)
-        self.diagonal = np.arange(1, width + 1) * (width + 2)  # where the whitener's diagonal lies in a row
+        self.diagonal = slice(width + 2, None, width + 2)  # where the whitener's diagonal lies in a row
         rates = np.tri(width + 1, dtype=np.float32) / width**0.5
         rates[:, 0] = 1
         self.rates = rates.ravel()
@@ -45,21 +45,23 @@ class MatrixFrame:
     def scores(self, rows: np.ndarray) -> np.ndarray:
         """(k, r), up to a constant for each row. The rows are remembered for `moments`."""
         cells = np.column_stack([np.zeros(len(rows), np.float32), rows])
-        self._blanks = np.isnan(cells)
-        cells[self._blanks], cells[:, 0] = 0, 1
+        blanks = np.isnan(cells)
+        incomplete = np.flatnonzero(blanks.any(axis=1))
+        self._blanks = (incomplete, blanks[incomplete]) if len(incomplete) else None
+        cells[blanks], cells[:, 0] = 0, 1
         count, order, _ = self._matrices.shape
         self._whitened = (self._matrices.reshape(-1, order) @ cells.T).reshape(count, order, len(rows))
         self._whitened[:, 0] = 1
         scores = self.parameters[:, :1]
-        if self._blanks.any():
-            scores = scores - tuning.marginalise(self._matrices, self._whitened, self._blanks)
+        if self._blanks:
+            scores = scores - tuning.marginalise(self._matrices, self._whitened, *self._blanks)
         return scores - np.einsum("kmr,kmr->kr", self._whitened, self._whitened) / 2
 
     def moments(self, slopes: np.ndarray) -> np.ndarray:
         """The sums of `slopes` times 1, u and uuᵀ, over the rows that were last scored."""
         tuning.weighted_moments(self._whitened, slopes, self._moments)
-        if self._blanks.any():
-            tuning.add_blank_moments(self._matrices, slopes, self._blanks, self._moments)
+        if self._blanks:
+            tuning.add_blank_moments(self._matrices, slopes, *self._blanks, self._moments)
         return self._moments.reshape(self.parameters.shape)
 
     def restrict(self, gradient: np.ndarray) -> None:
@@ -95,7 +97,7 @@ class DiagonalFrame:
             np.float32
         )
         self._offsets, self._whiteners = self._halves(self.parameters)
-        self.diagonal = 1 + width + np.arange(width)
+        self.diagonal = slice(1 + width, None)
         self.rates = np.ones(1 + 2 * width, np.float32)
         self.rates[self.diagonal] = width**-0.5 if family.isotropic else 1
 

@@ -76,16 +76,12 @@ def select(problem: Problem) -> Selection:
 
 
 def em_prior(problem: Problem, prior: Prior) -> Prior:
-    """The prior under which EM shares the rows out. The chosen one replaces it for the last M-step."""
+    """The prior under which EM shares the rows out; `prior` itself replaces it for the last M-step.
+
+    A strong one would make all the components alike before they had found their rows.
+    """
     usual = _prior_at(problem, _USUAL)
-    if _EM == 1:
-        return Prior(min(prior.strength, usual.strength), min(prior.isotropy, usual.isotropy))
-    if _EM == 2:
-        return prior
-    return usual
-
-
-_EM = 0
+    return Prior(min(prior.strength, usual.strength), min(prior.isotropy, usual.isotropy))
 
 
 def _folds_wanted(problem: Problem) -> int:

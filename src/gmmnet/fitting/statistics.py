@@ -85,7 +85,7 @@ class Statistics:
 
 
 def _floored(covariances: np.ndarray) -> np.ndarray:
-    """Raising the low eigenvalues is the exact M-step under the floor, so the likelihood still never falls."""
+    """Raising the low eigenvalues is the exact M-step under a floor, so the likelihood still never falls."""
     if covariances.ndim == 2:
         return np.maximum(covariances, VARIANCE_FLOOR)
     floor = VARIANCE_FLOOR * np.eye(covariances.shape[1])

@@ -2,7 +2,8 @@
 
 Tempering moves the class weights, at times by many powers of ten. But the probabilities of a complete row
 stay the same if every component is multiplied by one common factor exp(tᵀx - xᵀΛx / 2), and each product
-is again a weighted Gaussian of the same family. Newton's method finds a small t and Λ that restore the weights.
+is again a weighted Gaussian of the same family. Newton's method finds a small t and Λ that restore
+the weights.
 """
 
 from dataclasses import replace

@@ -21,7 +21,6 @@ from gmmnet.fitting.judge import Judge
 from gmmnet.fitting.tilt import tilt_towards
 
 _STOPS = (12, 32, 80, 200)  # step counts at which the folds are judged
-_PATIENCE = 2  # stops without a gain
 _SHORTFALL = 0.02  # of the loss that a temperature promised; a tilt that comes this near has done its job
 _MAX_WORK = 10**11  # multiplications in one descent; past it, only a temperature is fitted
 
@@ -109,17 +108,16 @@ def _best_descent(
     stops: list[int],
     seed: int,
 ) -> tuple[int, list[Components]]:
-    """The stop at which the models would lose least once tempered, and the models there."""
+    """Descend while the loss that the models would have once tempered falls. Returns the steps and models."""
     pairs = zip(models, judge.folds, strict=True)
     descents = [Descent(model, family, fold.training, priors, seed) for model, fold in pairs]
-    least, misses = np.inf, 0
+    best, least = (0, list(models)), np.inf
     with progress.task("Tuning", len(stops)) as advance:
         for steps in stops:
             descended = [descent.run_to(steps) for descent in descents]
             loss = judge.best_sharpness(descended, None)[1]
             advance(1)
-            if loss < least:
-                best, least, misses = (steps, descended), loss, 0
-            elif (misses := misses + 1) == _PATIENCE:
+            if loss >= least:
                 break
+            best, least = (steps, descended), loss
     return best

@@ -3,7 +3,8 @@
 import math
 
 import numpy as np
-from numba import njit
+
+from gmmnet.kernels.loops import loop
 
 _LLOYD_STEPS = 10
 
@@ -30,8 +31,8 @@ def cluster(
     return centres[used].astype(np.float64), used.cumsum()[nearest] - 1
 
 
-@njit(cache=True, nogil=True)
-def _measure(columns, centre, distances):  # type: ignore[no-untyped-def]
+@loop
+def _measure(columns: np.ndarray, centre: np.ndarray, distances: np.ndarray) -> None:
     """Each row's squared distance from `centre`, over the cells that it has."""
     for row in range(len(distances)):
         distances[row] = 0
@@ -42,8 +43,8 @@ def _measure(columns, centre, distances):  # type: ignore[no-untyped-def]
             distances[row] += gap * gap if gap == gap else np.float32(0)
 
 
-@njit(cache=True, nogil=True)
-def _seed(columns, weights, draws, centres):  # type: ignore[no-untyped-def]
+@loop
+def _seed(columns: np.ndarray, weights: np.ndarray, draws: np.ndarray, centres: np.ndarray) -> int:
     """Greedy k-means++: each centre is the best of a few rows, drawn by their distance from those so far.
 
     `centres` come in as the mean, which stands where a drawn row is blank. Returns how many were placed.
@@ -83,8 +84,8 @@ def _seed(columns, weights, draws, centres):  # type: ignore[no-untyped-def]
     return len(draws)
 
 
-@njit(cache=True, nogil=True)
-def _assign(columns, centres, nearest):  # type: ignore[no-untyped-def]
+@loop
+def _assign(columns: np.ndarray, centres: np.ndarray, nearest: np.ndarray) -> bool:
     """Give each row to its nearest centre. Returns whether any row moved."""
     size = len(nearest)
     closest, distances = np.empty(size, np.float32), np.empty(size, np.float32)
@@ -102,8 +103,8 @@ def _assign(columns, centres, nearest):  # type: ignore[no-untyped-def]
     return moved
 
 
-@njit(cache=True, nogil=True)
-def _move_centres(columns, weights, nearest, centres):  # type: ignore[no-untyped-def]
+@loop
+def _move_centres(columns: np.ndarray, weights: np.ndarray, nearest: np.ndarray, centres: np.ndarray) -> None:
     """Put each centre at the mean of its rows. It stays put in a column where they have no cell."""
     for column in range(len(columns)):
         sums, mass = np.zeros(len(centres)), np.zeros(len(centres))

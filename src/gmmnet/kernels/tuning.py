@@ -6,16 +6,17 @@ is the whitened offset from the mean. With n columns, that makes m = n + 1 coord
 """
 
 import numpy as np
-from numba import njit
+
+from gmmnet.kernels.loops import loop
 
 _NEGLIGIBLE = np.float32(-9)  # the log of a share of a row that is not worth a gradient
 _LEAST_SLOPE = np.float32(1e-3)  # of a row of average weight
 
-kernel = njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract", "reassoc"})
 
-
-@kernel
-def loss_slopes(scores, classes, weights, class_bounds, margin):  # type: ignore[no-untyped-def]
+@loop
+def loss_slopes(
+    scores: np.ndarray, classes: np.ndarray, weights: np.ndarray, class_bounds: np.ndarray, margin: np.float32
+) -> np.ndarray:
     """(k, r): the slope of each row's weighted log-loss in each component's score.
 
     The row's own class is handicapped by `margin`, so that rows which are barely right still teach.
@@ -48,8 +49,8 @@ def loss_slopes(scores, classes, weights, class_bounds, margin):  # type: ignore
     return slopes
 
 
-@kernel
-def _blank_basis(matrix, blank, basis):  # type: ignore[no-untyped-def]
+@loop
+def _blank_basis(matrix: np.ndarray, blank: np.ndarray, basis: np.ndarray) -> tuple[int, np.float32]:
     """Orthonormalise the directions along which a row's `blank` cells would move u.
 
     Returns how many there are, and the log of the volume that they spanned.
@@ -72,8 +73,8 @@ def _blank_basis(matrix, blank, basis):  # type: ignore[no-untyped-def]
     return found, log_volume
 
 
-@kernel
-def _project_out(vector, basis, count):  # type: ignore[no-untyped-def]
+@loop
+def _project_out(vector: np.ndarray, basis: np.ndarray, count: int) -> None:
     for direction in range(count):
         overlap = np.float32(0)
         for index in range(len(vector)):
@@ -82,44 +83,49 @@ def _project_out(vector, basis, count):  # type: ignore[no-untyped-def]
             vector[index] -= overlap * basis[direction, index]
 
 
-@kernel
-def marginalise(matrices, whitened, blanks):  # type: ignore[no-untyped-def]
-    """Integrate the `blanks` (r, m) out of `whitened` (k, m, r), in place, leaving u's conditional mean.
+@loop
+def marginalise(
+    matrices: np.ndarray, whitened: np.ndarray, rows: np.ndarray, blanks: np.ndarray
+) -> np.ndarray:
+    """Integrate the `blanks` (b, m) of some `rows` (b,) out of `whitened` (k, m, r), in place.
 
-    Returns (k, r): the log-volume by which each score must be lowered.
+    That leaves u's conditional mean. Returns (k, r): the log-volume by which each score must be lowered.
     """
     count, order, size = whitened.shape
     log_volumes = np.zeros((count, size), np.float32)
     basis, vector = np.empty((order, order), np.float32), np.empty(order, np.float32)
     for component in range(count):
-        for row in range(size):
-            found, log_volumes[component, row] = _blank_basis(matrices[component], blanks[row], basis)
-            if found:
-                for index in range(order):
-                    vector[index] = whitened[component, index, row]
-                _project_out(vector, basis, found)
-                for index in range(order):
-                    whitened[component, index, row] = vector[index]
+        matrix = matrices[component]
+        for place, row in enumerate(rows):
+            found, log_volumes[component, row] = _blank_basis(matrix, blanks[place], basis)
+            for index in range(order):
+                vector[index] = whitened[component, index, row]
+            _project_out(vector, basis, found)
+            for index in range(order):
+                whitened[component, index, row] = vector[index]
     return log_volumes
 
 
-@kernel
-def add_blank_moments(matrices, slopes, blanks, moments):  # type: ignore[no-untyped-def]
+@loop
+def add_blank_moments(
+    matrices: np.ndarray, slopes: np.ndarray, rows: np.ndarray, blanks: np.ndarray, moments: np.ndarray
+) -> None:
     """Add u's conditional covariance, which is the projection onto the blank directions, to `moments`."""
     count, order, _ = matrices.shape
     basis = np.empty((order, order), np.float32)
     for component in range(count):
-        for row in range(len(blanks)):
-            if abs(slopes[component, row]) * len(blanks) > _LEAST_SLOPE:
-                for direction in range(_blank_basis(matrices[component], blanks[row], basis)[0]):
+        for place, row in enumerate(rows):
+            slope = slopes[component, row]
+            if abs(slope) * slopes.shape[1] > _LEAST_SLOPE:
+                for direction in range(_blank_basis(matrices[component], blanks[place], basis)[0]):
                     for down in range(order):
-                        factor = slopes[component, row] * basis[direction, down]
+                        factor = slope * basis[direction, down]
                         for across in range(order):
                             moments[component, down, across] += factor * basis[direction, across]
 
 
-@kernel
-def weighted_moments(whitened, slopes, moments):  # type: ignore[no-untyped-def]
+@loop
+def weighted_moments(whitened: np.ndarray, slopes: np.ndarray, moments: np.ndarray) -> None:
     """Fill `moments` (k, m, m) with the sums of slope times (1, u)(1, u)ᵀ. Most slopes are negligible."""
     count, order, size = whitened.shape
     plain, weighted = np.zeros((size, order), np.float32), np.zeros((size, order), np.float32)
@@ -138,8 +144,10 @@ def weighted_moments(whitened, slopes, moments):  # type: ignore[no-untyped-def]
             moments[component].fill(0)
 
 
-@kernel
-def adam_step(gradient, mean, mean_square, rates, epsilon):  # type: ignore[no-untyped-def]
+@loop
+def adam_step(
+    gradient: np.ndarray, mean: np.ndarray, mean_square: np.ndarray, rates: np.ndarray, epsilon: np.float32
+) -> None:
     """Update Adam's running means, (k, p), and overwrite `gradient` with the step; `rates` is (p,)."""
     tiny = np.float32(1e-20)  # keeps the means of an idle component from turning subnormal, which is slow
     for component in range(len(gradient)):
