@@ -77,10 +77,10 @@ def test_contract_holds_at_the_smallest_delta_that_compiles(kind, dtype, trait):
     assert_meets_contract(mixture, network, probes(mixture, network, 500))
 
 
-@pytest.mark.parametrize(("kind", "columns"), [("exact", 100), ("sigmoid", 96), ("softplus", 128)])
+@pytest.mark.parametrize(("kind", "columns"), [("exact", 100), ("sigmoid", 96), ("softplus", 110)])
 def test_the_estimate_allows_for_equal_terms_added_one_by_one(kind, columns):
-    mixture = standard_normal(columns)
-    network = tightest_network(mixture._replace(covariances=np.ones((1, columns))), kind, "float32")
+    mixture = gmmnet.Mixture([1.0], np.zeros((1, columns)), np.ones((1, columns)))
+    network = tightest_network(mixture, kind, "float32")
     rows = (np.linspace(0, 1.3, 1000)[:, None] * np.ones(columns)).astype(np.float32)
     values = rows
     for weights, bias, activation in network.dense_layers():

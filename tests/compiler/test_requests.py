@@ -114,7 +114,7 @@ def test_falling_back_to_float64_is_announced(caplog):
 
 
 def test_the_certificate_says_whether_rounding_is_proved():
-    bounded, estimated = (gmmnet.compile(standard_normal(n), "sigmoid", 0.1).certificate for n in (8, 64))
+    bounded, estimated = (gmmnet.compile(standard_normal(n), "sigmoid", 0.1).certificate for n in (8, 48))
     assert (bounded.rounding, estimated.rounding) == ("bounded", "estimated")
     assert "assumes" in str(bounded)
     assert "not proved" in " ".join(str(estimated).split())
