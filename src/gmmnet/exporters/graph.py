@@ -73,11 +73,6 @@ class Value:
         shape = (math.prod(self.shape) // math.prod(sizes), *sizes)
         return Value("reshape", (source,), shape, self.dtype, (-1, *sizes))
 
-    def swap_axes(self) -> "Value":
-        """(a, b, c) to (b, a, c)."""
-        first, second, third = self.shape
-        return Value("swap_axes", (self,), (second, first, third), self.dtype)
-
     def tile(self, copies: int) -> "Value":
         return Value("tile", (self,), (self.shape[0], self.shape[1] * copies), self.dtype, (1, copies))
 
@@ -94,10 +89,6 @@ class Value:
     def linear(self, matrix: "Value", *bias: "Value") -> "Value":
         """(rows, in) times the transpose of (out, in), plus (out,) if given."""
         return Value("linear", (self, matrix, *bias), (self.shape[0], matrix.shape[0]), self.dtype)
-
-    def matmul(self, matrices: "Value") -> "Value":
-        """(count, rows, in) times (count, in, out)."""
-        return Value("matmul", (self, matrices), (*self.shape[:2], matrices.shape[2]), self.dtype)
 
     def row_max(self) -> "Value":
         """(rows, 1)."""

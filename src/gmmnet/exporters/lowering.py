@@ -18,14 +18,22 @@ Activations = Mapping[str, Callable[[Value], Value]]
 
 
 def _softplus(z: Value) -> Value:
+    """relu(z) + log(1 + v) with v = exp(−|z|), by the series of 2 atanh(s) with s = v / (2 + v) ≤ 1/3.
+
+    There is no log1p operator, and graph optimisers undo the usual ways of making one from Log.
+    """
     small = z.map("abs").map("negate").map("exp")
-    rounded = small + 1
-    # There is no log1p operator, so what the addition rounded away is put back, to first order.
-    return z.map("relu") + (rounded.map("log") - (rounded - 1 - small) / rounded)
+    ratio = small / (small + 2)
+    square = ratio * ratio
+    terms = math.ceil(math.log(np.finfo(z.dtype).eps, 1 / 9)) - 1
+    series = constant(2 / (2 * terms - 1), z.dtype)
+    for power in reversed(range(terms - 1)):
+        series = square * series + 2 / (2 * power + 1)
+    return z.map("relu") + ratio * series
 
 
-# Runtimes' own Sigmoid and Tanh are accurate only near the middle, and these networks live in the tail.
-# Their Softplus and Cos are missing in float64.
+# Runtimes' own Sigmoid, Softplus and Tanh are accurate only near the middle, and these networks live in the tail.
+# Their Cos is missing in float64.
 SPELLED_OUT: Activations = {
     "identity": lambda z: z,
     "square": lambda z: z * z,
@@ -120,11 +128,9 @@ def _block(factor: Block, values: Value) -> Value:
     blocks, _, run = factor.weights.shape
     if blocks == 1:
         products = values.reshape(run).linear(weights(factor.weights[0]))
-    elif run == 1:
-        products = values.reshape(blocks, 1) * weights(factor.weights[:, :, 0])
-    else:
-        runs = values.reshape(blocks, run).swap_axes()
-        products = runs.matmul(weights(factor.weights.swapaxes(1, 2))).swap_axes()
+    else:  # not a batched matrix product, which LiteRT cannot run on an empty batch
+        terms = values.reshape(blocks, 1, run) * weights(factor.weights)
+        products = terms if run == 1 else terms.reshape(run).row_sum()
     return products.reshape(factor.outputs)
 
 

@@ -4,15 +4,13 @@ from pathlib import Path
 
 import numpy as np
 
+from gmmnet.activations import SOFTPLUS
 from gmmnet.errors import RefusalError
 from gmmnet.exporters import onnx_file
 from gmmnet.exporters.description import Description
 from gmmnet.exporters.graph import rows_input, weights
-from gmmnet.exporters.lowering import SPELLED_OUT, Activations
+from gmmnet.exporters.lowering import SPELLED_OUT
 from gmmnet.network import Network
-
-# Softplus cannot be spelled out without a branch in the chain.
-_ACTIVATIONS: Activations = {**SPELLED_OUT, "softplus": lambda z: z.map("softplus")}
 
 
 def write(network: Network, path: Path) -> None:
@@ -28,15 +26,16 @@ def write(network: Network, path: Path) -> None:
         # with the identity matrix subtracts it exactly, and some verifiers read no operator but Gemm.
         values = values.linear(weights(np.eye(width, dtype=dtype)), weights(-network.centre))
     for matrix, bias, activation in network.dense_layers():
-        values = _ACTIVATIONS[activation](values.linear(weights(matrix), weights(bias)))
+        values = SPELLED_OUT[activation](values.linear(weights(matrix), weights(bias)))
     onnx_file.write_graph({"scores": values}, Description.of(network, plain=True), path)
 
 
 def _check_softplus(network: Network) -> None:
-    if network.dtype == np.float64 and any(layer.activation.name == "softplus" for layer in network._layers):
+    """Spelling it out would branch the chain. OpenVINO's own has no tail, and onnxruntime's no float64."""
+    if any(layer.activation == SOFTPLUS for layer in network._layers):
         raise RefusalError(
-            "A float64 softplus network has no plain form, because runtimes have no float64 Softplus. "
-            "Use the sigmoid network, or leave out plain."
+            "A softplus network has no plain form, because runtimes' own Softplus would break its certificate. "
+            "Use the sigmoid network, which has the same size, or leave out plain."
         )
 
 

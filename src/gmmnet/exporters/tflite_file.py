@@ -1,5 +1,6 @@
 """TFLite, written straight into LiteRT's flatbuffer schema. It needs no TensorFlow."""
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -34,7 +35,6 @@ _OPERATORS: dict[str, tuple[str, str | None, dict[str, Any], Any]] = {
     "linear": ("FULLY_CONNECTED", "FullyConnectedOptions", {}, None),
     "log": ("LOG", None, {}, None),
     "look_up": ("GATHER", "GatherOptions", {"axis": 0}, None),
-    "matmul": ("BATCH_MATMUL", "BatchMatMulOptions", {}, None),
     "maximum": ("MAXIMUM", None, {}, None),
     "multiply": ("MUL", "MulOptions", {}, None),
     "negate": ("NEG", None, {}, None),
@@ -44,7 +44,6 @@ _OPERATORS: dict[str, tuple[str, str | None, dict[str, Any], Any]] = {
     "row_max": ("REDUCE_MAX", "ReducerOptions", {"keepDims": True}, [1]),
     "sin": ("SIN", None, {}, None),
     "subtract": ("SUB", "SubOptions", {}, None),
-    "swap_axes": ("TRANSPOSE", None, {}, [1, 0, 2]),
     "take": ("GATHER", "GatherOptions", {"axis": 1}, None),
     "tile": ("TILE", None, {}, None),
     "where": ("SELECT_V2", None, {}, None),
@@ -94,7 +93,7 @@ class _File:
         return position
 
     def add_buffer(self, content: np.ndarray) -> int:
-        self.buffers.append(_table("Buffer", data=content))
+        self.buffers.append(_AlignedBuffer(content))
         return len(self.buffers) - 1
 
     def finish(self, inputs: dict[str, Value], outputs: dict[str, Value]) -> Any:
@@ -151,6 +150,17 @@ class _File:
         return [
             _table("TensorMap", name=name, tensorIndex=self.positions[value]) for name, value in named.items()
         ]
+
+
+@dataclass(frozen=True)
+class _AlignedBuffer:
+    """Stands in for the schema's own buffer, which ignores the alignment that reading in place needs."""
+
+    content: np.ndarray
+
+    def Pack(self, builder: Any) -> int:
+        builder.Prep(16, len(self.content))
+        return _table("Buffer", data=self.content).Pack(builder)
 
 
 def _table(kind: str, /, **fields: Any) -> Any:

@@ -33,7 +33,6 @@ _OPERATORS: dict[str, Callable[..., torch.Tensor]] = {
     "less": torch.lt,
     "linear": torch.nn.functional.linear,
     "log": _log,
-    "matmul": torch.matmul,
     "maximum": torch.maximum,
     "multiply": torch.mul,
     "relu": torch.relu,
@@ -43,7 +42,6 @@ _OPERATORS: dict[str, Callable[..., torch.Tensor]] = {
     # torch's own softplus turns into the identity at 20, which is too soon for float64.
     "softplus": lambda values: torch.logaddexp(values, values.new_zeros(())),
     "subtract": torch.sub,
-    "swap_axes": lambda values: values.transpose(0, 1),
     "take": lambda values, indices: values.index_select(1, indices),
     "tanh": torch.tanh,
     "tile": torch.tile,
