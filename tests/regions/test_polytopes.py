@@ -93,9 +93,10 @@ def test_a_union_whose_gates_would_explode_is_refused():
 @pytest.mark.parametrize("size", [1e-9, 1, 1e9])
 def test_half_spaces_need_no_particular_units(size):
     A = np.array([[-3, 0], [0, -1e-4], [50, 50], [1, 0]])
-    net = regions.compile(regions.half_spaces(A, size * np.array([0, 0, 50, 1e6])))
+    net = regions.compile(regions.half_spaces(A, size * np.array([0, 0, 50, 1e60])))
     points = size * np.array([[0.3, 0.3], [0, 0], [0.51, 0.51], [-0.01, 0.5]])
     assert net.scores(points)[:, 1].tolist() == [1, 1, 0, 0]
+    assert net.hidden_units == (3, 1)
 
 
 @pytest.mark.parametrize(
@@ -104,9 +105,15 @@ def test_half_spaces_need_no_particular_units(size):
         (regions.box, ([0, 1], [1, 1]), "empty or flat: in coordinate 1"),
         (regions.box, ([0, 0], [1]), "one length"),
         (regions.box, ([0], [np.inf]), "finite"),
+        (regions.box, ([0], [1e300]), "past the limit"),
         (regions.half_spaces, (CUBE, [1, 1, 1, -2, 0, 0]), "empty"),
         (regions.half_spaces, (CUBE, [1, 1, 1, -1, 0, 0]), "flat"),
         (regions.half_spaces, (CUBE, np.zeros(6)), "flat"),
+        (
+            regions.half_spaces,
+            (CUBE @ special_ortho_group.rvs(3, random_state=0), [1, 1, 1, -1, 0, 0]),
+            "flat",
+        ),
         (regions.half_spaces, (CUBE[:5], np.ones(5)), "bounded"),
         (regions.half_spaces, (CUBE[:3], np.ones(3)), "bounded"),
         (regions.half_spaces, (CUBE, np.ones(5)), "as many entries"),

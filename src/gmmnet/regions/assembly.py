@@ -119,9 +119,11 @@ def _carrying_margin(precisions: list[np.dtype], layout: Layout, margin: float) 
         remedy = f"Use a margin of {1.1 * least[finest]:.2g} or more"
         if not margin < least[finest] < math.inf:
             remedy = "Rescale the coordinates, or blunt the sharpest corner"
+        if finest == np.float32:
+            remedy += ", or use float64"
         raise RefusalError(
             f"{finest} cannot carry a margin of {margin:.3g} around these shapes, whose coordinates reach "
-            f"{np.abs(layout.bounds).max():.3g}. {remedy}{', or use float64' * (finest == np.float32)}."
+            f"{np.abs(layout.bounds).max():.3g}. {remedy}."
         )
     return carrying
 
@@ -130,7 +132,8 @@ def _carrying_error(errors: dict[np.dtype, float], accuracy: float, error: float
     for dtype, reached in errors.items():
         if reached <= accuracy:
             return dtype
+    finer = "" if dtype == np.float64 else ", use float64"
     raise RefusalError(
-        f"{dtype} cannot carry an error of {error:.3g} through so many gates. Allow a larger error"
-        f"{', use float64' * (dtype == np.float32)}, or use the step network, whose sums are exact."
+        f"{dtype} cannot carry an error of {error:.3g} through so many gates. Allow a larger error{finer}, "
+        "or use the step network, whose sums are exact."
     )

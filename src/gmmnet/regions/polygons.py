@@ -8,8 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gmmnet.errors import RefusalError, import_extra
-from gmmnet.fields import finite_array
-from gmmnet.regions.polytopes import Polytope, deepest_point
+from gmmnet.regions.polytopes import Polytope, coordinates, deepest_point
 
 _FLAT = 1e-12  # a ring that spans less than this share of its bounding box lies on a line
 
@@ -84,7 +83,7 @@ def as_convex(area: Polygons) -> Polytope | None:
 
 
 def _ring(vertices: ArrayLike, name: str) -> np.ndarray:
-    ring = finite_array(vertices, name, np.float64)
+    ring = coordinates(vertices, name)
     if ring.size == 0:
         raise RefusalError(f"{name} is empty. Give it three or more vertices.")
     if ring.ndim != 2 or ring.shape[1] != 2:

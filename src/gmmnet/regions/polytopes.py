@@ -11,11 +11,13 @@ from gmmnet.errors import RefusalError
 from gmmnet.fields import finite_array
 
 MAX_DIMENSIONS = 1_024
+MAX_COORDINATE = 1e100  # products of three still fit in float64
 MAX_HULL_FACETS = 5_000_000  # the most that a hull of so many points could have
 
 _TAME_DIMENSIONS = 6  # up to here, real hulls have far fewer facets than they could
 _FLAT = 1e-13  # a width below this share of the coordinates' size is only their rounding
 _SOLVER_SLACK = 1.001  # covers the tolerance of the linear programs that find a bounding box
+_ZOOM, _MOST_ZOOMS = 1e4, 32
 _UNBOUNDED = "The half-spaces do not enclose a bounded region. Add half-spaces that close it."
 
 
@@ -34,7 +36,7 @@ class Polytope:
 
 def box(lower: ArrayLike, upper: ArrayLike) -> Polytope:
     """The points that lie between the corners `lower` and `upper` in every coordinate."""
-    low, high = finite_array(lower, "lower", np.float64), finite_array(upper, "upper", np.float64)
+    low, high = coordinates(lower, "lower"), coordinates(upper, "upper")
     if low.ndim != 1 or low.size == 0 or low.shape != high.shape:
         raise RefusalError(f"A box needs two corners of one length, not shapes {low.shape} and {high.shape}.")
     limits.check_limit(len(low), MAX_DIMENSIONS, "dimensions")
@@ -50,23 +52,19 @@ def box(lower: ArrayLike, upper: ArrayLike) -> Polytope:
 
 def half_spaces(A: ArrayLike, b: ArrayLike) -> Polytope:
     """The points with `A @ x <= b`, for `A` (facets, d) and `b` (facets,). They must form a bounded set."""
-    normals, offsets = _table(A, "A"), finite_array(b, "b", np.float64)
+    normals, offsets = _table(A, "A"), coordinates(b, "b")
     if offsets.shape != (len(normals),):
         raise RefusalError(f"A has {len(normals)} rows, so b needs as many entries, not {offsets.shape}.")
     lengths = np.hypot.reduce(np.abs(normals), axis=1)
     if not lengths.all():
         raise RefusalError(f"Row {lengths.argmin()} of A (counting from 0) is zero, so it is no half-space.")
     normals, offsets = normals / lengths[:, None], offsets / lengths
-
-    # The solver's tolerances are absolute, so it is run again in the frame that its first answer suggests.
-    centre = np.linalg.lstsq(normals, offsets)[0]
-    for _ in range(2):
-        gaps = np.abs(offsets - normals @ centre)
-        scale = float(np.quantile(gaps[gaps > 0], 0.25)) if gaps.any() else 1.0
-        centre = deepest_point(normals, offsets, centre, scale)
+    centre = _middle(normals, offsets)
     depth = _depth(normals, offsets, centre)
     reach = _reach(normals, (offsets - normals @ centre) / depth) * depth * _SOLVER_SLACK
-    return _around(normals, offsets, centre, centre + reach)
+    # A half-space that holds the whole bounding box needs no unit.
+    needed = (normals[:, None] * reach).max(axis=1).sum(axis=1) >= offsets - normals @ centre
+    return _around(normals[needed], offsets[needed], centre, centre + reach)
 
 
 def hull(points: ArrayLike) -> Polytope:
@@ -98,6 +96,13 @@ def hull(points: ArrayLike) -> Polytope:
     return _around(normals, normals @ middle - equations[:, -1] / lengths, middle, bounds)
 
 
+def coordinates(values: ArrayLike, name: str) -> np.ndarray:
+    array = finite_array(values, name, np.float64)
+    if np.abs(array).max(initial=0) > MAX_COORDINATE:
+        raise RefusalError(f"{name} holds a number past the limit of ±{MAX_COORDINATE:g}. Use larger units.")
+    return array
+
+
 def deepest_point(normals: np.ndarray, offsets: np.ndarray, near: np.ndarray, scale: float) -> np.ndarray:
     """The point farthest inside all the half-spaces or, where they share none, the least outside them.
 
@@ -106,6 +111,18 @@ def deepest_point(normals: np.ndarray, offsets: np.ndarray, near: np.ndarray, sc
     with_depth = np.column_stack([normals, np.ones(len(normals))])
     solution = _maximise(np.eye(with_depth.shape[1])[-1], with_depth, (offsets - normals @ near) / scale)
     return near + scale * solution[:-1]
+
+
+def _middle(normals: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    """The deepest point, in any units. The solver's tolerances are absolute, so this zooms in by stages."""
+    centre, scale = np.zeros(normals.shape[1]), np.abs(offsets).max() or 1.0
+    for _ in range(_MOST_ZOOMS):
+        centre = deepest_point(normals, offsets, centre, scale)
+        depth = abs((offsets - normals @ centre).min())
+        if depth > scale / _ZOOM:
+            break
+        scale /= _ZOOM
+    return centre
 
 
 def _around(normals: np.ndarray, offsets: np.ndarray, centre: np.ndarray, bounds: np.ndarray) -> Polytope:
@@ -117,7 +134,7 @@ def _around(normals: np.ndarray, offsets: np.ndarray, centre: np.ndarray, bounds
 def _depth(normals: np.ndarray, offsets: np.ndarray, centre: np.ndarray) -> float:
     """The radius of the ball around `centre` that fits inside. Refuses a polytope that holds none."""
     gaps = offsets - normals @ centre
-    noise = _FLAT * (np.abs(centre).max() + np.median(np.abs(gaps)))
+    noise = _FLAT * np.abs(centre).max()
     if gaps.min() < -noise:
         raise RefusalError("The region is empty: no point has A @ x <= b in every row. Check the signs.")
     if gaps.min() <= noise:
@@ -147,7 +164,7 @@ def _most_facets(points: int, dimensions: int) -> int:
 
 
 def _table(values: ArrayLike, name: str) -> np.ndarray:
-    table = finite_array(values, name, np.float64)
+    table = coordinates(values, name)
     if table.ndim != 2 or table.size == 0:
         raise RefusalError(
             f"{name} must be a table with a column for each dimension, not shape {table.shape}."
