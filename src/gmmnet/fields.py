@@ -26,7 +26,7 @@ def finite_array(values: ArrayLike, name: str, dtype: DTypeLike | None = None) -
         with np.errstate(over="ignore"):
             array = np.array(array, dtype, order="C")
         finite = np.isfinite(array).all()
-    except (TypeError, ValueError) as error:
+    except (OverflowError, TypeError, ValueError) as error:
         raise RefusalError(f"{name} must be an array of real numbers: {error}.") from error
     if not finite:
         raise RefusalError(f"{name} must be finite, but holds NaN or infinity as {array.dtype}.")
