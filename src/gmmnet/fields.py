@@ -1,7 +1,7 @@
 """Checks shared by the fields of the immutable values. Each returns a copy that nobody else can change."""
 
 import json
-import math
+import sys
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -34,7 +34,7 @@ def finite_array(values: ArrayLike, name: str, dtype: DTypeLike | None = None) -
 
 
 def finite_number(value: Any, name: str) -> float:
-    if not isinstance(value, int | float | np.integer | np.floating) or not math.isfinite(value):
+    if not _is_finite_number(value):
         raise RefusalError(f"{name} must be a finite number, not {value!r}.")
     return float(value)
 
@@ -43,7 +43,7 @@ def label_array(labels: Iterable[Any]) -> np.ndarray:
     """Labels as a read-only vector: all text, or all finite numbers or booleans."""
     items = [label.item() if isinstance(label, np.generic) else label for label in labels]
     is_text = all(isinstance(label, str) for label in items)
-    is_number = all(isinstance(label, int | float) and math.isfinite(label) for label in items)
+    is_number = all(_is_finite_number(label) for label in items)
     array = np.array(items) if is_text or is_number else None
     if array is None or array.dtype == object:
         raise RefusalError("Labels must be all text, or all finite numbers that fit in 64 bits.")
@@ -68,6 +68,12 @@ def metadata_text(metadata: Mapping[str, Any] | None) -> str:
         return json.dumps(dict(metadata or {}), allow_nan=False, default=_plain_number_or_list)
     except (TypeError, ValueError) as error:
         raise RefusalError(f"metadata must be a dictionary that JSON can hold: {error}.") from error
+
+
+def _is_finite_number(value: object) -> bool:
+    # A comparison, because math.isfinite raises on an integer that no float can hold.
+    number = value.item() if isinstance(value, np.generic) else value
+    return isinstance(number, int | float) and abs(number) <= sys.float_info.max
 
 
 def _plain_number_or_list(value: object) -> Any:

@@ -1,0 +1,16 @@
+"""Checks on the values' fields."""
+
+import numpy as np
+import pytest
+
+from gmmnet import RefusalError, fields
+
+
+@pytest.mark.parametrize("value", [10**400, np.nan, -np.inf, np.float32("inf"), 1j, None])
+def test_what_no_float_holds_is_refused(value):
+    with pytest.raises(RefusalError, match="finite"):
+        fields.finite_number(value, "value")
+    with pytest.raises(RefusalError, match="finite"):
+        fields.label_array([1, value])
+    with pytest.raises(RefusalError, match="value must be"):
+        fields.finite_array([1, value], "value", np.float64)
