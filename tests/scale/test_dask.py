@@ -83,6 +83,7 @@ def test_an_array_on_a_cluster_gives_the_model_in_memory(client, in_memory):
     assert model.score(rows, y) == pytest.approx(np.mean(model.predict(X) == y))
 
 
+@pytest.mark.filterwarnings("ignore:Sending large graph")  # the frame is made in this process
 def test_an_untidy_frame_on_a_cluster_gives_the_model_in_memory(client):
     rng = np.random.default_rng(0)
     table = pd.DataFrame(np.where(rng.random(X.shape) < 0.01, np.nan, X), columns=NAMES).assign(
@@ -103,6 +104,19 @@ def test_an_untidy_frame_on_a_cluster_gives_the_model_in_memory(client):
         found.predict(frame[["tree", *NAMES[::-1]]]).compute(), found.predict(table)
     )
     assert found.score(frame, frame["tree"]) == pytest.approx(found.score(table, table["tree"]))
+
+
+def test_collections_that_are_already_on_the_workers_are_fitted(client):
+    frame = dd.from_pandas(pd.DataFrame(X[::20], columns=NAMES).assign(kind=y[::20]), npartitions=4)
+    expected = MixtureClassifier(1, **PLAIN).fit(X[::20], y[::20]).mixture_
+    held = frame.persist()
+    for arguments in (
+        lambda: (held[NAMES], held["kind"]),
+        lambda: (frame[NAMES].persist(), frame["kind"].persist()),
+        lambda: (frame[NAMES].to_dask_array().persist(), frame["kind"].to_dask_array().persist()),
+        lambda: (da.from_array(X[::20], (900, 2)).persist(), da.from_array(y[::20], 700).persist()),
+    ):
+        assert_same_mixture(MixtureClassifier(1, **PLAIN).fit(*arguments()).mixture_, expected)
 
 
 def test_a_fit_survives_the_loss_of_a_worker(killed, in_memory):
@@ -180,6 +194,18 @@ def test_labels_are_cut_to_match_without_a_cluster(small_sample, labels):
     frame = dd.from_pandas(pd.DataFrame(X[::20], columns=NAMES), npartitions=5)
     expected = MixtureClassifier(**FIXED).fit(X[::20], y[::20])
     assert_same_mixture(MixtureClassifier(**FIXED).fit(frame, labels).mixture_, expected.mixture_)
+
+
+def test_columns_read_from_parquet_files_stay_in_step(small_sample, tmp_path):
+    """Dask joins partitions when few of the columns are read, so X and y come back cut differently."""
+    table = pd.DataFrame(X[::20], columns=NAMES).assign(kind=pd.array(y[::20], "Int64"), spare=0.5)
+    table.loc[::7, "kind"] = pd.NA
+    dd.from_pandas(table, npartitions=9).to_parquet(tmp_path)
+    frame = dd.read_parquet(tmp_path)
+    found, expected = (MixtureClassifier(**FIXED).fit(data[NAMES], data["kind"]) for data in (frame, table))
+    assert_same_mixture(found.mixture_, expected.mixture_)
+    assert found.classes_.dtype == np.int64
+    assert found.score(frame, frame["kind"]) == pytest.approx(found.score(table, table["kind"]))
 
 
 def test_rows_stay_in_their_tasks(small_sample):

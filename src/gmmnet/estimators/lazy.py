@@ -23,10 +23,9 @@ def as_row_blocks(X: Any, width: int | None = None, columns: Columns = None) -> 
         as_matrix(np.empty((0, X.shape[1]), X.dtype))  # refuses text, complex numbers and no columns
         return X.rechunk({1: -1}) if X.numblocks[1] > 1 else X
     convert = partial(as_rows, width=width or len(X.columns), columns=columns)
-    meta = convert(X._meta)  # refuses missing columns and text at once, before anything is computed
     if columns is not None and set(columns) <= set(X.columns):
         X = X[list(columns)]  # lets Dask leave the other columns unread
-    return _unknown_rows(X, convert, meta)
+    return _as_array(X, convert)
 
 
 def as_chunks(rows: Any, y: Any, sample_weight: Any, groups: Any) -> list[Any]:
@@ -34,9 +33,9 @@ def as_chunks(rows: Any, y: Any, sample_weight: Any, groups: Any) -> list[Any]:
     import dask
 
     extras = (y, sample_weight, groups)
-    if _is_unsized(rows) and not all(_is_cut_alike(values, rows) for values in extras):
-        rows = rows.copy().compute_chunk_sizes()
-    blocks = [_blocks(rows), *(_aligned_blocks(values, rows) for values in extras)]
+    if any(values is not None for values in extras):
+        rows = _sized(rows)
+    blocks = [rows.to_delayed().ravel(), *(_aligned_blocks(values, rows) for values in extras)]
     return [
         dask.delayed(_in_block)(index, as_chunk, *parts)
         for index, parts in enumerate(zip(*blocks, strict=True))
@@ -56,10 +55,8 @@ def sum_chunks(function: Callable[[Chunk], np.ndarray], chunks: list[Any]) -> np
     import dask
 
     shared = dask.delayed(function, traverse=False)
-    return np.sum(
-        dask.compute(*(dask.delayed(_in_block)(index, shared, chunk) for index, chunk in enumerate(chunks))),
-        axis=0,
-    )
+    sums = [dask.delayed(_in_block)(index, shared, chunk) for index, chunk in enumerate(chunks)]
+    return np.sum(dask.compute(*sums), axis=0)
 
 
 def map_rows(function: Callable[[np.ndarray], np.ndarray], rows: Any) -> Any:
@@ -88,50 +85,40 @@ def _in_block(index: int, function: Callable[..., Any], *arguments: Any) -> Any:
         raise RefusalError(f"In Dask partition {index}: {error}") from error
 
 
-def _unknown_rows(frame: Any, convert: Callable[[Any], np.ndarray], meta: np.ndarray) -> Any:
+def _as_array(frame: Any, convert: Callable[[Any], np.ndarray]) -> Any:
+    """A frame or a series as an array with blocks of unknown length."""
     import dask.array
 
-    shape = (math.nan, meta.shape[1])
-    parts = [
-        dask.array.from_delayed(dask.delayed(convert)(part), shape, meta=meta) for part in frame.to_delayed()
-    ]
-    return dask.array.concatenate(parts)
+    meta = convert(frame._meta)  # refuses missing columns and text before anything is computed
+    parts = map(dask.delayed(convert), frame.to_delayed())
+    shape = (math.nan, *meta.shape[1:])
+    return dask.array.concatenate([dask.array.from_delayed(part, shape, meta=meta) for part in parts])
 
 
 def _aligned_blocks(values: Any, rows: Any) -> Sequence[Any]:
-    """One part of `values` for each block of `rows`."""
+    """One part of `values` for each block of `rows`.
+
+    Even columns of one frame cannot just be paired off: Dask joins partitions when it reads few columns.
+    """
     import dask.array
 
     if values is None or np.isscalar(values):
         return [values] * rows.numblocks[0]
-    if _is_unsized(rows):
-        return _blocks(values)
-    if not is_dask(values):
-        values = dask.array.from_array(np.asarray(values, object if isinstance(values, list) else None), -1)
-    elif _has_partitions(values):
-        values = values.to_dask_array(lengths=True)
-    elif _is_unsized(values):
-        values = values.copy().compute_chunk_sizes()
+    if _has_partitions(values):
+        values = _as_array(values, _cells)
+    values = _sized(values) if is_dask(values) else dask.array.from_array(_cells(values), -1)
     if len(values) != len(rows):
         raise RefusalError(f"X has {len(rows)} rows, but an argument that goes with it has {len(values)}.")
-    return _blocks(values.rechunk((rows.chunks[0], *values.shape[1:])))
+    return values.rechunk((rows.chunks[0], *values.shape[1:])).to_delayed().ravel()
 
 
-def _blocks(collection: Any) -> Sequence[Any]:
-    return list(
-        np.ravel(collection.to_delayed()) if not _has_partitions(collection) else collection.to_delayed()
-    )
+def _cells(values: Any) -> np.ndarray:
+    """Objects, unless NumPy holds the values already. Otherwise one blank would turn labels into floats."""
+    return np.asarray(values, None if isinstance(getattr(values, "dtype", None), np.dtype) else object)
 
 
-def _is_cut_alike(values: Any, rows: Any) -> bool:
-    """Parts of one frame are, and then no pass is needed to count their rows. A false guess is refused."""
-    if values is None or np.isscalar(values):
-        return True
-    return is_dask(values) and _is_unsized(values) and values.npartitions == rows.npartitions
-
-
-def _is_unsized(collection: Any) -> bool:
-    return _has_partitions(collection) or math.isnan(collection.shape[0])
+def _sized(array: Any) -> Any:
+    return array.copy().compute_chunk_sizes() if math.isnan(array.shape[0]) else array
 
 
 def _has_partitions(collection: Any) -> bool:
