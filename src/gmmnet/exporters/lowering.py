@@ -1,7 +1,7 @@
 """A network as a graph of tensor operations. `Network`'s methods define what each output means."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -10,47 +10,16 @@ from numpy.typing import ArrayLike
 from gmmnet.exporters.graph import Value, constant, rows_input, weights
 from gmmnet.exporters.reach import safe_reach
 from gmmnet.exporters.segments import segment_log_sum_exp, segment_sum
+from gmmnet.exporters.spelling import Activations
 from gmmnet.factors import Block, Dense, Diagonal, Gather, SegmentSum, Tile, Triangular
 from gmmnet.layer import Layer
 from gmmnet.network import Network
 
-Activations = Mapping[str, Callable[[Value], Value]]
 
-
-def _softplus(z: Value) -> Value:
-    """relu(z) + log(1 + v) with v = exp(−|z|), by the series of 2 atanh(s) with s = v / (2 + v) ≤ 1/3.
-
-    There is no log1p operator, and graph optimisers undo the usual ways of making one from Log.
-    """
-    small = z.map("abs").map("negate").map("exp")
-    ratio = small / (small + 2)
-    square = ratio * ratio
-    terms = math.ceil(math.log(np.finfo(z.dtype).eps, 1 / 9)) - 1
-    series = constant(2 / (2 * terms - 1), z.dtype)
-    for power in reversed(range(terms - 1)):
-        series = square * series + 2 / (2 * power + 1)
-    return z.map("relu") + ratio * series
-
-
-# Runtimes' own Sigmoid, Softplus and Tanh are accurate only near the middle, and these networks live in the tail.
-# Their Cos is missing in float64.
-SPELLED_OUT: Activations = {
-    "identity": lambda z: z,
-    "square": lambda z: z * z,
-    "exp": lambda z: z.map("exp"),
-    "sigmoid": lambda z: 1 / (z.map("negate").map("exp") + 1),
-    "softplus": _softplus,
-    "tanh": lambda z: 2 / ((z * -2).map("exp") + 1) - 1,
-    "relu": lambda z: z.map("relu"),
-    "step": lambda z: (z > 0).cast(z.dtype),
-    "cos": lambda z: (z + math.pi / 2).map("sin"),
-}
-
-
-def named_outputs(network: Network) -> dict[str, Value]:
+def named_outputs(network: Network, activations: Activations) -> dict[str, Value]:
     """What a file gives for rows in the user's units."""
     rows = rows_input(len(network.centre), network.dtype)
-    scores = final_scores(network, rows - constant(network.centre), SPELLED_OUT)
+    scores = final_scores(network, rows - constant(network.centre), activations)
     if network.output == "raw":
         return {"label": scores.row_argmax().look_up(network.classes), "scores": scores}
     return _decisions(network, scores)
@@ -95,7 +64,7 @@ def _decisions(network: Network, log_joint: Value) -> dict[str, Value]:
 
 
 def _all_below(values: Value, limits: ArrayLike) -> Value:
-    """(rows, 1). False for a row with a NaN: a comparison is the one thing that treats it alike everywhere."""
+    """(rows, 1). False for a row with a NaN: only a comparison treats one alike in every runtime."""
     return _at_least(values.shape[1], values < constant(limits, values.dtype), values.dtype)
 
 

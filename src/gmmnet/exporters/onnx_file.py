@@ -12,6 +12,7 @@ from gmmnet import __version__, limits
 from gmmnet.exporters.description import Description
 from gmmnet.exporters.graph import Value, in_order, stored_bytes
 from gmmnet.exporters.lowering import named_outputs
+from gmmnet.exporters.spelling import spelled_out
 from gmmnet.network import Network
 
 # The onnx package's own defaults are newer than any runtime can load.
@@ -49,7 +50,7 @@ _OPERATORS: dict[str, tuple[str, dict[str, Any]]] = {
 
 
 def write(network: Network, path: Path) -> None:
-    write_graph(named_outputs(network), Description.of(network), path)
+    write_graph(named_outputs(network, spelled_out()), Description.of(network), path)
 
 
 def check_size(size: int) -> None:

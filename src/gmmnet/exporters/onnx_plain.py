@@ -9,7 +9,7 @@ from gmmnet.errors import RefusalError
 from gmmnet.exporters import onnx_file
 from gmmnet.exporters.description import Description
 from gmmnet.exporters.graph import rows_input, weights
-from gmmnet.exporters.lowering import SPELLED_OUT
+from gmmnet.exporters.spelling import spelled_out
 from gmmnet.network import Network
 
 
@@ -26,7 +26,7 @@ def write(network: Network, path: Path) -> None:
         # with the identity matrix subtracts it exactly, and some verifiers read no operator but Gemm.
         values = values.linear(weights(np.eye(width, dtype=dtype)), weights(-network.centre))
     for matrix, bias, activation in network.dense_layers():
-        values = SPELLED_OUT[activation](values.linear(weights(matrix), weights(bias)))
+        values = spelled_out()[activation](values.linear(weights(matrix), weights(bias)))
     onnx_file.write_graph({"scores": values}, Description.of(network, plain=True), path)
 
 
@@ -34,7 +34,7 @@ def _check_softplus(network: Network) -> None:
     """Spelling it out would branch the chain. OpenVINO's own has no tail, and onnxruntime's no float64."""
     if any(layer.activation == SOFTPLUS for layer in network._layers):
         raise RefusalError(
-            "A softplus network has no plain form, because runtimes' own Softplus would break its certificate. "
+            "A softplus network has no plain form, because runtimes' Softplus would break its certificate. "
             "Use the sigmoid network, which has the same size, or leave out plain."
         )
 

@@ -1,5 +1,6 @@
 """TFLite, written straight into LiteRT's flatbuffer schema. It needs no TensorFlow."""
 
+import math
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from gmmnet.errors import import_extra
 from gmmnet.exporters.description import Description
 from gmmnet.exporters.graph import Value, constant, in_order, stored_bytes
 from gmmnet.exporters.lowering import named_outputs
+from gmmnet.exporters.spelling import spelled_out
 from gmmnet.network import Network
 
 flatbuffers = import_extra("flatbuffers", "tflite")
@@ -19,6 +21,7 @@ schema = import_extra("ai_edge_litert.schema_py_generated", "tflite")
 METADATA_NAME = "gmmnet"
 MAX_BYTES = 2**31 - 2**24  # a flatbuffer's limit, less room for the operators and the description
 
+_UNDERFLOW = -200.0  # any exponent below this gives 0 in float32
 _TYPES = {"float32": "FLOAT32", "float64": "FLOAT32", "int32": "INT32", "int64": "INT64", "bool": "BOOL"}
 
 # The builtin operator, then its options' table and fields, then a constant that it takes as a last input.
@@ -38,6 +41,7 @@ _OPERATORS: dict[str, tuple[str, str | None, dict[str, Any], Any]] = {
     "maximum": ("MAXIMUM", None, {}, None),
     "multiply": ("MUL", "MulOptions", {}, None),
     "negate": ("NEG", None, {}, None),
+    "power": ("POW", None, {}, None),
     "relu": ("RELU", None, {}, None),
     "reshape": ("RESHAPE", None, {}, None),
     "row_argmax": ("ARG_MAX", "ArgMaxOptions", {"outputType": schema.TensorType.INT64}, 1),
@@ -51,7 +55,7 @@ _OPERATORS: dict[str, tuple[str, str | None, dict[str, Any], Any]] = {
 
 
 def write(network: Network, path: Path) -> None:
-    outputs = named_outputs(network)
+    outputs = named_outputs(network, spelled_out(_exp))
     values = in_order(outputs.values())
     size = stored_bytes(values)
     limits.check_limit(size, MAX_BYTES, "bytes in one TFLite file", "Compile a smaller network.")
@@ -64,6 +68,15 @@ def write(network: Network, path: Path) -> None:
     builder = flatbuffers.Builder(size + 2**16)
     builder.Finish(model.Pack(builder), file_identifier=b"TFL3")
     path.write_bytes(builder.Output())
+
+
+def _exp(z: Value) -> Value:
+    """LiteRT's EXP loses about |z| roundings, where a certificate allows a few. Its POW does not.
+
+    The second factor makes up for rounding e itself to float32.
+    """
+    base, bounded = constant(math.e, z.dtype), z.combine("maximum", _UNDERFLOW)
+    return base.combine("power", bounded) * (bounded * (1 - math.log(base.detail)) + 1)
 
 
 class _File:

@@ -8,7 +8,8 @@ import numpy as np
 
 from gmmnet.errors import RefusalError, import_extra
 from gmmnet.exporters.graph import in_order, rows_input
-from gmmnet.exporters.lowering import SPELLED_OUT, Activations, final_scores
+from gmmnet.exporters.lowering import final_scores
+from gmmnet.exporters.spelling import Activations, spelled_out
 from gmmnet.network import Network
 
 if TYPE_CHECKING:
@@ -49,7 +50,7 @@ _OPERATORS: dict[str, Callable[..., torch.Tensor]] = {
 }
 # torch's own functions keep their tails, and their gradients stay finite where spelled-out ones overflow.
 _ACTIVATIONS: Activations = {
-    **SPELLED_OUT,
+    **spelled_out(),
     "sigmoid": lambda z: z.map("sigmoid"),
     "softplus": lambda z: z.map("softplus"),
     "tanh": lambda z: z.map("tanh"),

@@ -90,7 +90,7 @@ class _Trial:
         return tally + self.on_rows(broken_rows(prober.means[0], stated.dtype, overflowing=not stated.plain))
 
     def coverage_faults(self) -> tuple[str, ...]:
-        """A threshold above the mixture's scores would make the bound true of any file, so q is checked too."""
+        """A threshold above the mixture's scores makes the bound true of any file, so q is checked too."""
         rows, labels = self.mixture.sample(min(4000, self.most_rows), random_state=1)
         own = self.mixture.log_joint(rows)[
             np.arange(len(rows)), np.searchsorted(self.mixture.classes, labels)

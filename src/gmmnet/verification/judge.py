@@ -26,7 +26,7 @@ class Judgement:
 def judge_class_scores(
     description: Description, rows: np.ndarray, outputs: Outputs, truth: np.ndarray, bound: float
 ) -> Judgement:
-    """Definition 1 with `bound` for delta. `truth` is (rows, classes), and is ignored where a row is not finite."""
+    """Definition 1 with `bound` for delta. `truth` is ignored where a row is not finite."""
     certificate = description.certificate
     assert isinstance(certificate, Certificate)
     finite = np.isfinite(rows).all(axis=1)

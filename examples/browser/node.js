@@ -1,0 +1,6 @@
+// node examples/browser/node.js MODEL.onnx < ROWS.csv
+import { readFileSync } from "node:fs";
+import { loadClassifier } from "./classify.js";
+
+const classify = await loadClassifier(readFileSync(process.argv[2]));
+console.log(await classify(readFileSync(0, "utf8")));
