@@ -20,13 +20,20 @@ _ROUNDINGS_BESIDE_THE_SUM = 5  # centring, two stored weights, their product, an
 
 
 @dataclass(frozen=True, eq=False)
+class _TermSizes:
+    """The terms that are summed to give y have magnitudes of at most offset + amplification · |y|."""
+
+    offsets: np.ndarray  # (k,)
+    amplifications: np.ndarray  # (k,)
+
+
+@dataclass(frozen=True, eq=False)
 class Whitening:
     components: Components
     centre: np.ndarray  # (n,) in the network's type
     shifts: np.ndarray  # (k, n) A (μ − centre), so that y = A (x − centre) − shift
-    # The terms that are summed to give y have magnitudes of norm at most offset + amplification · |y|.
-    offsets: np.ndarray  # (k,)
-    amplifications: np.ndarray  # (k,)
+    all_units: _TermSizes  # as a 2-norm over a component's n sums
+    worst_unit: _TermSizes
     misfits: np.ndarray  # (k,) the relative error in g from factoring the covariance in float64
     peak_errors: np.ndarray  # (k,) the error in log β from the same cause
     magnitude: float  # of the largest weight or centred mean or deviation, in the user's units
@@ -39,15 +46,15 @@ class Whitening:
         distances = components.means - centre
         shifts = _ROOT_HALF * _apply(whiteners, distances)
         offsets = _ROOT_HALF * _apply(np.abs(whiteners), np.abs(distances)) + np.abs(shifts)
-        deviations, amplifications, misfits = _conditioning(mixture)
+        deviations, amplifications, unit_amplifications, misfits = _conditioning(mixture)
         diagonals = whiteners if components.is_diagonal else np.diagonal(whiteners, axis1=1, axis2=2)
         log_terms = np.abs(np.log(diagonals)).sum(axis=1) + np.abs(components.log_weights) + width
         return Whitening(
             components=components,
             centre=centre,
             shifts=shifts,
-            offsets=np.linalg.norm(offsets, axis=1),
-            amplifications=amplifications,
+            all_units=_TermSizes(np.linalg.norm(offsets, axis=1), amplifications),
+            worst_unit=_TermSizes(offsets.max(axis=1), unit_amplifications),
             misfits=misfits,
             peak_errors=math.sqrt(width) * misfits + FLOAT64.error(width) * log_terms,
             magnitude=float(max(np.abs(whiteners).max(), np.abs(distances).max(), deviations.max())),
@@ -88,7 +95,10 @@ class Whitening:
         be moved any farther in than a row on the edge.
         """
         radii = np.sqrt(reaches)
-        rounding = arithmetic.error(self.sum_roundings) * (self.offsets + self.amplifications * radii)
+        # Independent errors in n long sums do not line up with y, so an estimate takes only the largest.
+        # With its factor √n, that still allows every unit one whole rounding in the worst direction.
+        sizes = self.all_units if arithmetic.worst_case or self.components.is_diagonal else self.worst_unit
+        rounding = arithmetic.error(self.sum_roundings) * (sizes.offsets + sizes.amplifications * radii)
         # Data in extreme units loses weights or inputs to underflow. This also rules out their overflow.
         flushed = 4 * arithmetic.tiny * (self.magnitude + 1) * len(self.centre) ** 1.5
         return rounding + flushed * (1 + radii) * (1 + 1 / scales)
@@ -115,11 +125,12 @@ def _apply(whiteners: np.ndarray, vectors: np.ndarray) -> np.ndarray:
     return whiteners * vectors if whiteners.ndim == 2 else (whiteners @ vectors[:, :, None])[:, :, 0]
 
 
-def _conditioning(mixture: Mixture) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each whitener's (deviations, amplification, misfit). None but the first depends on the units."""
+def _conditioning(mixture: Mixture) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Each whitener's deviations, amplification over all units and in the worst one, and misfit."""
     whiteners = mixture._components.whiteners
     if whiteners.ndim == 2:
-        return 1 / whiteners, np.ones(len(whiteners)), np.full(len(whiteners), FLOAT64.error(4))
+        ones = np.ones(len(whiteners))
+        return 1 / whiteners, ones, ones, FLOAT64.error(4) * ones
     covariances = mixture.covariances
     if len(covariances) > 1:
         order = np.argsort(mixture.labels, kind="stable")
@@ -130,14 +141,16 @@ def _conditioning(mixture: Mixture) -> tuple[np.ndarray, np.ndarray, np.ndarray]
     roots = covariances @ whiteners.swapaxes(1, 2)
 
     # Two bounds on the norm of |W| |x − μ|: by each column's deviation, and by the norm of |W| |W⁻¹|.
-    by_columns = np.linalg.norm(_apply(np.abs(whiteners), deviations), axis=1)
+    by_unit = _apply(np.abs(whiteners), deviations)
+    by_columns = np.linalg.norm(by_unit, axis=1)
     by_matrix = _norm_bounds(np.abs(whiteners) @ np.abs(roots))
 
     # W Σ Wᵀ should be the identity. Its residual is measured, with the error of that measurement.
     residuals = np.linalg.norm(whiteners @ roots - np.eye(width), axis=(1, 2))
     residuals += FLOAT64.error(2 * width) * by_columns**2
     misfits = np.where(residuals < 0.5, 2 * residuals, np.inf)
-    return deviations, np.minimum(by_columns, by_matrix) * (1 + misfits), misfits
+    amplifications = np.minimum(by_columns, by_matrix) * (1 + misfits)
+    return deviations, amplifications, np.minimum(by_unit.max(axis=1), amplifications), misfits
 
 
 def _norm_bounds(matrices: np.ndarray) -> np.ndarray:
