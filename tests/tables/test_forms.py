@@ -73,6 +73,8 @@ def test_parquet_types_that_hold_numbers(read):
         ("x,y\n1,2", ["x", "y"], [[1, 2]]),
         ("x,y\n,\nNA,?\n1,2\n", ["x", "y"], [[np.nan, np.nan], [1, 2]]),
         ("x,y\nTrue,1\nFALSE,2\n,3\n", ["x", "y"], [[1, 1], [0, 2], [np.nan, 3]]),
+        ("x\ty\n1\t234\n", ["x", "y"], [[1, 234]]),
+        ("x\ty\n", ["x", "y"], np.empty((0, 2))),
         ("x,y\n", ["x", "y"], np.empty((0, 2))),
         ("x,,z\n1,2,3\n4,5,6\n", ["x", "column2", "z"], [[1, 2, 3], [4, 5, 6]]),
         ('"x\n(cm)",y\n1,2\n', ["x\n(cm)", "y"], [[1, 2]]),
@@ -100,14 +102,14 @@ def test_a_header_of_wavelengths_beside_the_target(read):
     assert read("400,410,kind\n1,2,a\n3,4,b\n", "kind", expected=["kind"])[0] == ["400", "410"]
 
 
-@pytest.mark.parametrize(("last", "value"), [("1.6;0", 1.6), ("1,6;0", 1.6)])
-def test_a_fraction_after_many_whole_numbers_is_kept(read, last, value):
-    assert read("x;y\n" + "1;2\n" * 50_000 + last)[1][-1, 0] == value
+@pytest.mark.parametrize("last", ["1.6;0", "1,6;0"])
+def test_a_fraction_after_many_whole_numbers_is_kept(read, last):
+    assert read("x;y\n" + "1;2\n" * 50_000 + last)[1][-1, 0] == 1.6
 
 
-@pytest.mark.parametrize(("mark", "value"), [(",", 1.234), (".", 1.234)])
-def test_a_given_decimal_mark_settles_an_ambiguous_table(read, mark, value):
-    assert read(f"x;y\n1{mark}234;1\n850;2\n", decimal_mark=mark)[1][0, 0] == value
+@pytest.mark.parametrize("mark", ",.")
+def test_a_given_decimal_mark_settles_an_ambiguous_table(read, mark):
+    assert read(f"x;y\n1{mark}234;1\n850;2\n", decimal_mark=mark)[1][0, 0] == 1.234
 
 
 @pytest.mark.usefixtures("small_pieces")

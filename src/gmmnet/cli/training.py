@@ -121,7 +121,7 @@ class Training:
         if not self.columns:
             raise RefusalError(
                 f"{self.table.name} has no column of numbers to fit: its columns are "
-                f"{listing(self.table.columns)}. Separate them with commas, semicolons or tabs."
+                f"{listing(self.table.columns)}. Leave at least one with numbers in it."
             )
 
     def _question_classes(self, sizes: Counter[str]) -> None:

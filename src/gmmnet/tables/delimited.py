@@ -157,7 +157,7 @@ def _split_head(head: str, separator: str) -> tuple[list[Row], list[int]]:
 def _find_separator(head: str) -> str:
     """The one that sets the most numbers free."""
     name, *lines = head.strip().split("\n", HEAD_ROWS)[:HEAD_ROWS]
-    if "," not in name and all(map(looks_numeric, filter(None, lines))):
+    if not set(_SEPARATORS) & set(name) and all(map(looks_numeric, filter(None, lines))):
         return ";"  # a single column, whose commas are decimal marks
 
     def merit(separator: str) -> tuple[int, bool]:

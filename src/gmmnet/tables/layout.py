@@ -27,7 +27,6 @@ class Layout:
 class _Body:
     """The last rows of the head. They are surely data, so they show what a row of data looks like."""
 
-    rows: list[Row]
     width: int
     filled: list[int]  # the columns that hold anything
     numeric: list[int]  # the columns that hold mostly numbers
@@ -41,7 +40,7 @@ class _Body:
         rows = [row for row in rows if len(row) == width]
         columns = list(enumerate(zip(*rows, strict=True)))
         numeric = [index for index, cells in columns if count_numbers(cells) > _count_words(cells)]
-        return _Body(rows, width, [index for index, cells in columns if any(cells)], numeric)
+        return _Body(width, [index for index, cells in columns if any(cells)], numeric)
 
     def resembles(self, row: Row) -> bool:
         if not self.numeric or len(row) <= self.filled[-1]:

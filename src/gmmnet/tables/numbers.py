@@ -19,7 +19,7 @@ _WHOLE = r"[-+−]?[0-9]+"
 _FRACTION = r"[-+−]?(?:[0-9]+{mark}[0-9]*|{mark}[0-9]+)(?:[eE][-+]?[0-9]+)?"
 _NUMBER = rf"{_WHOLE}(?:[eE][-+]?[0-9]+)?|{_FRACTION}"
 _THOUSANDS_OR_DECIMALS = r"[-+−]?[1-9][0-9]{{0,2}}{mark}[0-9]{{3}}"
-_GROUPED = re.compile(r"[-+−]?[0-9]{1,3}([.,'’\s][0-9]{3})+([.,][0-9]+)?")
+_GROUPED = re.compile(r"[-+−]?[0-9]{1,3}([.,'’ \u00a0\u202f][0-9]{3})+([.,][0-9]+)?")
 _INFINITY = r"[-+]?(?i:inf|infinity)"
 
 # Whether a cell is a number under either decimal mark, or would be without its thousands separators.
