@@ -40,10 +40,11 @@ def test_degenerate_tables_fit_and_label_their_own_rows(X, y, family, settings):
 
 
 @pytest.mark.parametrize("family", FAMILIES)
-def test_with_only_constant_columns_the_priors_decide(family):
+def test_with_only_constant_columns_the_priors_decide(family, capfd):
     mixture = fit(np.full((10, 2), 3.0), [0] * 7 + [1] * 3, covariance_type=family, n_components=2).mixture
     np.testing.assert_allclose(mixture.predict_proba([[3, 3], [4, 3]]), [[0.7, 0.3]] * 2)
     assert mixture.outlier([[3, 3], [4, 3]]).tolist() == [False, True]
+    assert capfd.readouterr().out == ""
 
 
 @pytest.mark.parametrize("family", FAMILIES)

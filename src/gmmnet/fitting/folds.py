@@ -23,16 +23,29 @@ def canonical(batch: Batch) -> Batch:
     Everything random then depends on neither the rows' order, nor their units, nor whether a row came
     three times or once with a weight of 3.
     """
-    rows = np.where(np.isnan(batch.rows), np.nan, batch.rows.astype(np.float64) + 0.0)  # one NaN, one zero
-    groups = [] if batch.groups is None else [np.unique(batch.groups, return_inverse=True)[1]]
-    bits = np.column_stack([batch.classes, rows, *groups]).view(np.int64)
-    bits ^= (bits >> 63) | np.iinfo(np.int64).min  # now their big-endian bytes sort as the numbers do
-    keys = np.ascontiguousarray(bits, ">i8").view(f"V{8 * bits.shape[1]}").ravel()
-    _, first, copies = np.unique(keys, return_index=True, return_inverse=True)
-    weights = np.bincount(copies, batch.weights)
-    return Batch(
-        rows[first], batch.classes[first].astype(np.int64), weights, groups[0][first] if groups else None
-    )
+    groups = None if batch.groups is None else np.unique(batch.groups, return_inverse=True)[1]
+    keys = _sort_keys([batch.classes, batch.rows, *([] if groups is None else [groups])])
+    order = np.argsort(keys, kind="stable")
+    keys = keys[order]
+    starts = np.flatnonzero(np.append(True, keys[1:] != keys[:-1]))
+    del keys  # as large as the table
+    first, weights = order[starts], np.add.reduceat(batch.weights[order], starts, dtype=np.float64)
+    rows, classes = batch.rows[first].astype(np.float64, copy=False), batch.classes[first].astype(np.int64)
+    return Batch(rows, classes, weights, None if groups is None else groups[first])
+
+
+def _sort_keys(columns: list[np.ndarray]) -> np.ndarray:
+    """(r,) strings of bytes that sort as the rows of numbers do, far quicker than column by column."""
+    cells = np.concatenate([part.reshape(len(part), -1) for part in columns], axis=1, dtype=np.float64)
+    cells = np.ascontiguousarray(cells)
+    cells += 0.0  # one form of zero,
+    cells[np.isnan(cells)] = np.inf  # and one of NaN
+    bits, negative = cells.view(np.uint64), cells < 0
+    np.invert(bits, out=bits, where=negative)
+    np.bitwise_or(bits, np.uint64(1 << 63), out=bits, where=~negative)
+    if np.little_endian:
+        bits.byteswap(inplace=True)
+    return bits.view(f"V{8 * bits.shape[1]}").ravel()
 
 
 def split(batch: Batch, seed: int, wanted: int) -> list[Fold]:

@@ -1,12 +1,18 @@
 """A mixture in the making, and the ways between its covariance form and its scoring form."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy.linalg import lapack
 
 from gmmnet.components import Components
 from gmmnet.logspace import segment_log_sum_exp
+
+_FACTOR = partial(lapack.dpotrf, overwrite_a=True)
+_INVERT = partial(lapack.dtrtri, overwrite_c=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,7 +29,7 @@ class Gaussians:
         if components.is_diagonal:
             covariances = components.whiteners**-2.0
         else:
-            factors = _inverse_triangles(components.whiteners.copy())
+            factors = _in_place([_INVERT], components.whiteners.copy())
             covariances = factors @ factors.swapaxes(1, 2)
         return Gaussians(
             np.exp(components.log_weights), components.means, covariances, components.class_bounds
@@ -34,7 +40,7 @@ class Gaussians:
         if self.covariances.ndim == 2:
             whiteners = self.covariances**-0.5
         else:
-            whiteners = _inverse_triangles(np.linalg.cholesky(self.covariances))
+            whiteners = _in_place([_FACTOR, _INVERT], self.covariances.copy())
         unweighted = Components(np.zeros(len(self.weights)), self.means, whiteners, self.class_bounds)
         return replace(unweighted, log_peaks=np.log(self.weights) - unweighted.log_weights)
 
@@ -52,8 +58,11 @@ def with_priors(components: Components, priors: np.ndarray | None) -> Components
     return replace(components, log_peaks=components.log_peaks + corrections)
 
 
-def _inverse_triangles(triangles: np.ndarray) -> np.ndarray:
-    """Invert lower-triangular matrices in place."""
-    for triangle in triangles:
-        triangle[:] = lapack.dtrtri(triangle.T, lower=False, overwrite_c=True)[0].T
-    return triangles
+def _in_place(routines: list[Callable[..., Any]], matrices: np.ndarray) -> np.ndarray:
+    """Put each C-ordered matrix through LAPACK's routines, for which its lower triangle is the upper."""
+    for matrix in matrices if matrices.size else ():  # LAPACK prints a complaint about an empty one
+        for routine in routines:
+            _, status = routine(matrix.T)
+            if status:
+                raise np.linalg.LinAlgError("A fitted covariance is not positive definite.")
+    return matrices

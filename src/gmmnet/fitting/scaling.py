@@ -40,7 +40,7 @@ class Scaling:
     def log_density_offsets(self, rows: np.ndarray) -> np.ndarray:
         """(r,) what turns log-densities in standard units into the user's, constant columns included."""
         offsets = -np.log(self.scales) - ~self.varying * np.log(2 * np.pi) / 2
-        return ~np.isnan(rows) @ offsets
+        return np.einsum("rn,n->r", ~np.isnan(rows), offsets)
 
 
 def measure_scaling(

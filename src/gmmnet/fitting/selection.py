@@ -35,7 +35,7 @@ _STRENGTHS = 4.0 ** np.arange(-4, 7)  # in rows for each column
 _ISOTROPIES = (1e-6, 1e-4, 1e-2, 0.1, 0.3, 1.0)
 _GridPoint = tuple[int, int]  # an index into each
 _USUAL: _GridPoint = (4, 3)  # one row a column, a tenth of it spherical
-_LEAST_PRIOR_GAIN = 1e-5
+_LEAST_PRIOR_GAIN = 0.002  # as a share of the loss
 
 
 @dataclass(frozen=True, eq=False)
@@ -152,7 +152,7 @@ def _walk_downhill(loss: Callable[[_GridPoint], float], point: _GridPoint) -> _G
         for move in moves:
             strength, isotropy = point[0] + move[0], point[1] + move[1]
             is_inside = 0 <= strength < len(_STRENGTHS) and 0 <= isotropy < len(_ISOTROPIES)
-            if is_inside and loss((strength, isotropy)) < loss(point) - _LEAST_PRIOR_GAIN:
+            if is_inside and loss((strength, isotropy)) < loss(point) - _LEAST_PRIOR_GAIN * abs(loss(point)):
                 point = (strength, isotropy)
                 moves.sort(key=move.__ne__)  # try the same way first
                 break

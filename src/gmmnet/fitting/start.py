@@ -30,7 +30,7 @@ def initial_statistics(
         bounds.append(bounds[-1] + len(found))
     means = np.concatenate(centres)
     # Each cluster is posed as a class of its own, so that one E-step sums it up, missing cells included.
-    whitener = family.identity(rows.shape[1]) / _deviations(rows - means[members], weights)
+    whitener = family.identity(rows.shape[1]) / _deviations(rows, means[members], weights)
     whiteners = np.broadcast_to(whitener, family.shape(*means.shape)).copy()
     clusters = Components(np.zeros(len(means)), means, whiteners, np.arange(len(means) + 1))
     moments = batch_moments(clusters, Batch(rows, members, weights), n_jobs)
@@ -39,9 +39,11 @@ def initial_statistics(
     )
 
 
-def _deviations(residuals: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """(n,) the spread within clusters, over the cells that are there; 1 for a column with none."""
-    observed = weights @ ~np.isnan(residuals)
-    squares = weights @ np.fmax(residuals**2, 0)
+def _deviations(rows: np.ndarray, centres: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """(n,) the spread about each row's centre, over the cells that are there. It overwrites `centres`."""
+    residuals, blanks = np.subtract(rows, centres, out=centres), np.isnan(rows)
+    residuals[blanks] = 0
+    observed = np.einsum("r,rn->n", weights, ~blanks)
+    squares = weights @ np.square(residuals, out=residuals)
     variances = np.divide(squares, observed, out=np.ones_like(squares), where=observed > 0)
     return np.sqrt(np.maximum(variances, VARIANCE_FLOOR))
