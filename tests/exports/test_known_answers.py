@@ -65,6 +65,20 @@ def test_an_offset_costs_no_clear_label(family, runtime, tmp_path):
     assert (logs.argmax(axis=1) == truth.argmax(axis=1))[clear].all()
 
 
+@pytest.mark.parametrize("runtime", [*FILES, "torch"])
+@pytest.mark.parametrize(
+    ("sizes", "family"),
+    [([1], "full"), ([1, 1], "diag"), ([2, 2], "tied"), ([50, 60, 70], "diag"), ([90, *[1] * 9], "full")],
+)
+def test_classes_of_any_sizes_score_rightly_and_turn_away_broken_rows(sizes, family, runtime, tmp_path):
+    labels = np.repeat(np.arange(len(sizes)), sizes)
+    mixture = random_mixture(0, 2, len(labels), family=family, labels=labels)
+    rows = np.array([[0.5, -1], [9, 9], [np.nan, 0], [0, np.nan], [0, np.inf], [-np.inf, 0], [0, 1e30]])
+    logs = runtimes.run(runtime, gmmnet.compile(mixture, dtype="float32"), tmp_path, rows)["log_joint"]
+    np.testing.assert_allclose(logs[:2], reference.log_joint(mixture, rows[:2]), rtol=2e-6)
+    assert (logs[2:] < -1e37).all()
+
+
 @pytest.mark.parametrize("family", ["full", "diag", "tied", "spherical"])
 def test_an_imported_mixture_scores_the_same_in_torch(family, tmp_path):
     rows = random_mixture(0).sample(300, random_state=0)[0]

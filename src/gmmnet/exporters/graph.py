@@ -92,11 +92,11 @@ class Value:
 
     def row_max(self) -> "Value":
         """(rows, 1)."""
-        return Value("row_max", (self,), (self.shape[0], 1), self.dtype)
+        return self if self.shape[1] == 1 else Value("row_max", (self,), (self.shape[0], 1), self.dtype)
 
     def row_sum(self) -> "Value":
         """(rows, 1). A product with ones, because OpenVINO miscompiles ReduceSum followed by a bias."""
-        return self.linear(constant(np.ones((1, self.shape[1])), self.dtype))
+        return self if self.shape[1] == 1 else self.linear(constant(np.ones((1, self.shape[1])), self.dtype))
 
     def row_argmax(self) -> "Value":
         """(rows,)."""

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from gmmnet.activations import SQUARE
 from gmmnet.exporters.graph import Value, constant, rows_input, weights
 from gmmnet.exporters.reach import safe_reach
 from gmmnet.exporters.segments import segment_log_sum_exp, segment_sum
@@ -31,8 +32,12 @@ def final_scores(network: Network, centred: Value, activations: Activations) -> 
     if network.output == "raw":
         return _run(network._layers, centred, activations).where(_all_below(distances, largest), math.nan)
     logs = _log_scores(network, centred, activations)
-    limits = np.append(safe_reach(network), np.full(len(network.classes), largest))
-    usable = _all_below(distances.concatenate(logs), limits)
+    if network._log_sum_exp_bounds is not None and network._layers[0].activation == SQUARE:
+        # Squares hide no NaN or infinity, and so spare the commonest network a test of the row itself.
+        usable = logs < float(largest)
+    else:
+        limits = np.append(safe_reach(network), np.full(len(network.classes), largest))
+        usable = _all_below(distances.concatenate(logs), limits)
     return (logs + network.log_scale if network.log_scale else logs).where(usable, -math.inf)
 
 
@@ -51,12 +56,14 @@ def _decisions(network: Network, log_joint: Value) -> dict[str, Value]:
     shares = gaps.map("exp")
     total = shares.row_sum()
     test = network._row_test
-    all_others_trail = _at_least(len(network.classes) - 1, gaps < -test.lead, network.dtype)
+    certified = best > test.floor
+    if rivals := len(network.classes) - 1:
+        certified &= _at_least(rivals, gaps < -test.lead, network.dtype)
     outputs = {
         "label": gaps.row_argmax().look_up(network.classes),
         "probabilities": shares / total,
         "log_joint": log_joint,
-        "certified": ((best > test.floor) & all_others_trail).reshape(),
+        "certified": certified.reshape(),
     }
     if network.outlier_threshold is not None:
         outputs["outlier"] = (best + total.map("log") < network.outlier_threshold).reshape()
