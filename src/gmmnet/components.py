@@ -57,4 +57,17 @@ def _inverse_cholesky(covariances: np.ndarray) -> np.ndarray:
         raise RefusalError(
             "A covariance matrix is not positive definite. Add a little variance to its diagonal."
         ) from error
-    return np.tril(np.linalg.inv(factors)) / deviations[:, None, :]
+    _invert_lower(factors)
+    return np.divide(factors, deviations[:, None, :], out=factors)
+
+
+def _invert_lower(matrices: np.ndarray) -> None:
+    """In place, by halves. A general inverse would do eight times the arithmetic."""
+    half = matrices.shape[1] // 2
+    if half <= 4:
+        matrices[...] = np.tril(np.linalg.inv(matrices))
+        return
+    top, corner, bottom = matrices[:, :half, :half], matrices[:, half:, :half], matrices[:, half:, half:]
+    _invert_lower(top)
+    _invert_lower(bottom)
+    corner[...] = -bottom @ (corner @ top)

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from gmmnet import fields, limits
 from gmmnet.components import Components, whiten
 from gmmnet.errors import RefusalError
-from gmmnet.rows import as_rows
+from gmmnet.rows import as_real_rows
 
 COVARIANCE_TYPES = ("full", "diag", "tied", "spherical")
 _ROUNDING_ALLOWANCE = 1e-5  # parameters that were once float32 are this far from summing to 1, or symmetric
@@ -88,10 +88,9 @@ class Mixture:
     def predict(self, X: Any, n_jobs: int | None = None) -> np.ndarray:
         """(rows,): the most probable class."""
         scorer, rows = self._prepare(X)
-        indices = scorer.best_class(rows, n_jobs)
-        if isinstance(indices, np.ndarray):
-            return self.classes[indices]
-        return _kernels().tensors.take_labels(self.classes, indices)
+        if isinstance(rows, np.ndarray):
+            return scorer.best_class(rows, n_jobs, self.classes)
+        return _kernels().tensors.take_labels(self.classes, scorer.best_class(rows))
 
     def predict_proba(self, X: Any, n_jobs: int | None = None) -> np.ndarray:
         """(rows, classes): posterior probabilities, in the order of `classes`."""
@@ -153,10 +152,11 @@ class Mixture:
             if key not in self._scorers:
                 self._scorers[key] = tensors.TensorScorer(self._components, rows, self.columns)
             return self._scorers[key], rows
-        rows = as_rows(X, self.means.shape[1], self.columns)
-        if rows.dtype not in self._scorers:
-            self._scorers[rows.dtype] = _kernels().Scorer(self._components, rows.dtype, self.columns)
-        return self._scorers[rows.dtype], rows
+        rows = as_real_rows(X, self.means.shape[1], self.columns)
+        precision = np.float32 if rows.dtype.char == "f" else np.float64
+        if precision not in self._scorers:
+            self._scorers[precision] = _kernels().Scorer(self._components, precision, self.columns)
+        return self._scorers[precision], rows
 
 
 def _kernels() -> Any:

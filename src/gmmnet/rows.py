@@ -7,6 +7,12 @@ import numpy as np
 from gmmnet.errors import RefusalError
 
 
+def as_real_rows(X: Any, width: int, columns: tuple[str, ...] | None) -> np.ndarray:
+    """As `as_rows`, but an array of any real dtype stays as it is, to be converted in batches."""
+    is_ready = type(X) in (np.ndarray, np.memmap) and X.dtype.kind in "fiub" and X.shape[1:] == (width,)
+    return np.asarray(X) if is_ready else as_rows(X, width, columns)
+
+
 def as_rows(X: Any, width: int, columns: tuple[str, ...] | None) -> np.ndarray:
     """A (rows, width) array: float32 if X is float32, otherwise float64. It may be a view of X.
 
@@ -46,7 +52,8 @@ def _as_floats(X: Any) -> np.ndarray:
         rows = cells if cells.dtype == np.float32 else cells.astype(np.float64, copy=False)
     except (TypeError, ValueError) as error:
         raise RefusalError(f"X must be a dense table of real numbers: {error}.") from error
-    return np.where(X.mask, np.nan, rows) if hasattr(X, "fill_value") and isinstance(X, np.ndarray) else rows
+    is_masked = isinstance(X, np.ndarray) and hasattr(X, "mask")  # naming numpy.ma would import it
+    return np.where(X.mask, np.nan, rows) if is_masked else rows
 
 
 def _frame_cells(X: Any, columns: tuple[str, ...] | None) -> Any:

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from gmmnet.kernels.compiling import inline, subroutine
 from gmmnet.kernels.elementary import log
 from gmmnet.kernels.packing import DIAGONAL, TIED
-from gmmnet.kernels.tiles import full_distance
+from gmmnet.kernels.summing import position_of
 from gmmnet.kernels.vectors import (
     bits,
     fill_register,
@@ -28,6 +28,7 @@ from gmmnet.kernels.vectors import (
     total,
     where,
 )
+from gmmnet.kernels.whitening import whiten_tile
 
 _LOG_2_PI = math.log(2 * math.pi)
 _SMALLEST_NORMAL = 2.0**-1022
@@ -43,11 +44,12 @@ class Gaussians(NamedTuple):
     log_peaks: Any  # (k,)
     means: Any  # (k, p)
     whiteners: Any  # as in Components
+    streams: Any  # the same, in stream order
     precisions: Any  # (k or 1, n, p); for the diagonal family (k, 1, p), the log of each column's peak
 
 
 class Patterns(NamedTuple):
-    """One tile of rows, and the memory for conditioning on it. Each pointer is to tile vectors, unless said."""
+    """One tile of rows, and the memory for conditioning on it. Shapes count tile vectors, unless said."""
 
     rows: Any  # (lanes, p) numbers, NaN where missing
     width: int  # n
@@ -58,6 +60,7 @@ class Patterns(NamedTuple):
     tile: Any  # (n,) `rows`, transposed
     completed: Any  # (n,) d + z
     zeros: Any  # (n,)
+    spare: Any  # (n,)
     log_peak: Any  # (1,) the conditional Gaussian's
     solution: Any  # (depth,)
     factor: Any  # (depth, depth) P[M, M] = L D Lᵀ: L below the diagonal, 1 / D on it and D Lᵀ above it
@@ -88,12 +91,13 @@ def condition(model: Any, component: int, patterns: Any, has_factor: bool) -> An
             completed[patterns.columns[lane * width + slot] * lanes + lane] = -patterns.solution[
                 slot * lanes + lane
             ]
-    squares = full_distance(completed, whitener, patterns.zeros, width)
+    weights = model.streams + matrix * (width * (width + 1) // 2)
+    squares = whiten_tile(completed, weights, patterns.zeros, width, patterns.spare, False)
     return model.log_peaks[component] - load_tile(patterns.log_peak) - squares * 0.5
 
 
 @inline
-def add_uncertainty(model: Any, component: int, patterns: Any, shares: Any, second: Any, padded: int) -> None:
+def add_uncertainty(model: Any, component: int, patterns: Any, shares: Any, second: Any) -> None:
     """Adds each row's share of its conditional covariance to a second moment. Follows `condition`."""
     lanes, width, solution = tile_lanes(shares), model.width, patterns.solution
     if model.family == DIAGONAL:
@@ -111,14 +115,17 @@ def add_uncertainty(model: Any, component: int, patterns: Any, shares: Any, seco
         for lane in range(patterns.filled):
             columns = patterns.columns + lane * width
             for other in range(slot, patterns.counts[lane]):
-                second[columns[slot] * padded + columns[other]] += solution[other * lanes + lane]
+                second[position_of(columns[slot], columns[other])] += solution[other * lanes + lane]
 
 
 @inline
 def _diagonal_deficit(model: Any, component: int, patterns: Any) -> Any:
     """How far below the peak the score is: half of each observed square, and each missing column's peak."""
     lanes, deficit = tile_lanes(patterns.tile), fill_tile(patterns.tile, 0.0)
-    scales, log_peaks = model.whiteners + component * model.width, model.precisions + component * model.padded
+    scales, log_peaks = (
+        model.whiteners + component * model.width,
+        model.precisions + component * model.padded,
+    )
     for column in range(model.width):
         cells = load_tile(patterns.tile + column * lanes)
         y = load_tile(patterns.completed + column * lanes) * scales[column]

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 
-from gmmnet.kernels.vectors import primitive, vector_among
+from gmmnet.kernels.primitives import primitive, vector_among
 
 _HALF_LOG_2 = math.log(2) / 2
 
@@ -31,6 +31,12 @@ class _Arithmetic:
         return self.builder.fadd(product, addend, flags=["contract"])
 
     def polynomial(self, x: Any, coefficients: list[float]) -> Any:
+        """Horner's rule on the even and odd terms side by side, which halves the chain of dependent steps."""
+        square = self.builder.fmul(x, x)
+        even, odd = (self._horner(square, coefficients[start::2]) for start in (0, 1))
+        return self.multiply_add(odd, x, even)
+
+    def _horner(self, x: Any, coefficients: list[float]) -> Any:
         value = self.constant(coefficients[-1])
         for coefficient in reversed(coefficients[:-1]):
             value = self.multiply_add(value, x, self.constant(coefficient))

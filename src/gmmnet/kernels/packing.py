@@ -5,8 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gmmnet.components import Components
-from gmmnet.kernels.compiling import Kernel
-from gmmnet.kernels.vectors import pointer
+from gmmnet.kernels.whitening import stream_order
 
 FULL, DIAGONAL, TIED = range(3)
 
@@ -20,17 +19,17 @@ class Packed(NamedTuple):
     """k components in n columns. Component j whitens a row as `whiteners[j] @ (x - anchor) + offsets[j]`.
 
     Its anchor is a point near its mean that the precision holds exactly, and its offset makes up the
-    difference. That keeps float32 accurate far from the origin. Neighbouring components share an anchor,
-    so a row is centred (and under a tied matrix, whitened) once for all of them.
+    difference. That keeps float32 accurate far from the origin. Components near the middle of the mixture
+    share that as their anchor, so a row is centred (and under a tied matrix, whitened) once for all of them.
     """
 
     family: int
     width: int  # n
     log_peaks: np.ndarray  # (k,)
-    means: np.ndarray  # (k, n)
-    anchors: np.ndarray  # (k,) the component whose entry in `means` is this one's anchor
+    means: np.ndarray  # (k + 1, n) the last is the middle
+    anchors: np.ndarray  # (k,) which of `means` is each one's anchor
     offsets: np.ndarray  # (k, n)
-    whiteners: np.ndarray  # as in Components, flattened
+    whiteners: np.ndarray  # (k or 1, n (n + 1) / 2) in stream order, or diagonal (k, n)
     class_bounds: np.ndarray  # (c + 1,)
 
 
@@ -49,22 +48,21 @@ def family_of(components: Components) -> int:
 
 
 def pack(components: Components, precision: np.dtype) -> Packed:
-    count, width = components.means.shape
-    means = plain(components.means, precision)
-    anchors = np.empty(count, np.int64)
-    scales = np.array(np.broadcast_to(_scales(components), means.shape), order="C")
-    _choose_anchors(plain(components.means, np.float64), scales, _REACH[precision], anchors)
-    gaps = means[anchors] - components.means
-    whiteners = components.whiteners
+    means, whiteners, count = components.means, components.whiteners, len(components.means)
+    middle = means.mean(axis=0)
+    is_near = (np.abs(means - middle) * _scales(components)).max(axis=1, initial=0) <= _REACH[precision]
+    anchors = np.where(is_near, count, np.arange(count))
+    points = np.concatenate([means, middle[None]], dtype=precision)
+    gaps = points[anchors] - means
     offsets = whiteners * gaps if components.is_diagonal else np.einsum("...ij,...j->...i", whiteners, gaps)
     return Packed(
         family_of(components),
-        width,
+        means.shape[1],
         plain(components.log_peaks, precision),
-        means,
-        anchors,
+        plain(points, precision),
+        plain(anchors, np.int64),
         plain(offsets, precision),
-        plain(whiteners, precision).ravel(),
+        plain(whiteners if components.is_diagonal else stream_order(whiteners), precision),
         plain(components.class_bounds, np.int64),
     )
 
@@ -79,16 +77,3 @@ def _scales(components: Components) -> np.ndarray:
     """(k or 1, n): one over each column's deviation, given the columns before it."""
     whiteners = components.whiteners
     return whiteners if components.is_diagonal else whiteners.diagonal(axis1=1, axis2=2)
-
-
-@Kernel
-def _choose_anchors(means: Any, scales: Any, reach: float, anchors: Any) -> None:
-    count, width = means.shape
-    mean, scale, chosen = pointer(means), pointer(scales), pointer(anchors)
-    anchor = 0
-    for component in range(count):
-        for column in range(width):
-            cell = component * width + column
-            if abs(mean[cell] - mean[anchor * width + column]) * scale[cell] > reach:
-                anchor = component
-        chosen[component] = anchor

@@ -9,10 +9,13 @@ from gmmnet.components import Components
 from gmmnet.kernels.compiling import Kernel, inline
 from gmmnet.kernels.conditioning import Gaussians, Patterns, add_uncertainty, condition
 from gmmnet.kernels.elementary import log
+from gmmnet.kernels.moments import Moments
 from gmmnet.kernels.packing import DIAGONAL, TIED, family_of, plain
+from gmmnet.kernels.pieces import WeightedRows, sum_in_pieces
 from gmmnet.kernels.sharing import NEGLIGIBLE, normalise, weigh
 from gmmnet.kernels.summing import Sums, add_moments, totals_of
-from gmmnet.kernels.tiles import exponentiate, tile_height, tile_height_of
+from gmmnet.kernels.threads import cut_rows, in_order
+from gmmnet.kernels.tiles import NO_ROWS, exponentiate, tile_height, tile_height_of
 from gmmnet.kernels.vectors import (
     REGISTER_BYTES,
     TILE_BYTES,
@@ -24,6 +27,7 @@ from gmmnet.kernels.vectors import (
     store,
     tile_lanes,
 )
+from gmmnet.kernels.whitening import stream_order
 
 _LANES = TILE_BYTES // 8
 _NEGLIGIBLE = NEGLIGIBLE[np.dtype(np.float64)]
@@ -39,6 +43,7 @@ class Conditioner:
             precisions = np.log(whiteners / math.sqrt(2 * math.pi))
         else:
             precisions = whiteners.swapaxes(1, 2) @ whiteners
+        self._components = components
         self._class_bounds = plain(components.class_bounds, np.int64)
         self._gaussians = Gaussians(
             family_of(components),
@@ -47,17 +52,28 @@ class Conditioner:
             plain(components.log_peaks, np.float64),
             self._pad(components.means),
             plain(whiteners, np.float64).ravel(),
+            plain(whiteners if components.is_diagonal else stream_order(whiteners), np.float64),
             self._pad(precisions).ravel(),
         )
 
-    def log_joint(self, rows: np.ndarray) -> np.ndarray:
+    def log_joint(self, rows: np.ndarray, n_jobs: int | None) -> np.ndarray:
         joint = np.empty((len(rows), len(self._class_bounds) - 1))
-        _score(self._pad(rows), self._gaussians, self._class_bounds, *self._memory(rows), joint)
+
+        def score(piece: slice) -> None:
+            cells = rows[piece]
+            _score(self._pad(cells), self._gaussians, self._class_bounds, *self._memory(cells), joint[piece])
+
+        operations = 4 * self._gaussians.streams.size + 256 * len(self._gaussians.log_peaks)
+        list(in_order(score, cut_rows(len(rows), operations), n_jobs))
         return joint
 
-    def add_to(self, sums: Sums, rows: np.ndarray, runs: np.ndarray, weights: np.ndarray) -> float:
-        """As `sum_complete_rows`."""
-        return _sum(self._pad(rows), self._gaussians, runs, weights, *self._memory(rows), sums)
+    def moments(self, table: WeightedRows, n_jobs: int | None) -> Moments:
+        def add(
+            rows: np.ndarray, runs: np.ndarray, weights: np.ndarray, sums: Sums
+        ) -> tuple[float, np.ndarray]:
+            return _sum(self._pad(rows), self._gaussians, runs, weights, *self._memory(rows), sums), NO_ROWS
+
+        return sum_in_pieces(add, self._components, table, n_jobs)[0]
 
     def _pad(self, array: np.ndarray) -> np.ndarray:
         padded = np.zeros((*array.shape[:-1], self._padded))
@@ -68,7 +84,7 @@ class Conditioner:
         """For the components' scores, then `add_moments` and its rows' weights, then `Patterns`."""
         width, count = self._gaussians.width, len(self._gaussians.log_peaks)
         depth = 0 if self._gaussians.family == DIAGONAL else int(np.isnan(rows).sum(axis=1).max())
-        vectors = count + 5 * tile_height(width) + 3 + depth * (1 + depth + width)
+        vectors = count + 6 * tile_height(width) + 3 + depth * (1 + depth + width)
         return aligned_zeros(vectors * _LANES, np.float64), np.zeros((width + 1) * _LANES, np.int64)
 
 
@@ -129,7 +145,7 @@ def _sum(rows: Any, gaussians: Any, runs: Any, weights: Any, scratch: Any, indic
                     totals,
                     workspace,
                 )
-                add_uncertainty(model, component, patterns, shares, totals.second, sums.first.shape[1])
+                add_uncertainty(model, component, patterns, shares, totals.second)
     return log_likelihood
 
 
@@ -142,6 +158,7 @@ def _open(gaussians: Any) -> Any:
         pointer(gaussians.log_peaks),
         pointer(gaussians.means),
         pointer(gaussians.whiteners),
+        pointer(gaussians.streams),
         pointer(gaussians.precisions),
     )
 
@@ -161,10 +178,23 @@ def _read_tile(model: Any, rows: Any, start: int, end: int, memory: Any, indices
                 count += 1
         counts[lane], depth = count, max(depth, count)
     step = tile_height_of(width) * _LANES
-    completed, zeros, log_peak = tile + step, tile + 2 * step, tile + 3 * step
+    completed, zeros, spare, log_peak = tile + step, tile + 2 * step, tile + 3 * step, tile + 4 * step
     solution = log_peak + _LANES
     factor = solution + depth * _LANES
     basis = factor + depth * depth * _LANES
     return Patterns(
-        rows, width, filled, depth, counts, columns, tile, completed, zeros, log_peak, solution, factor, basis
+        rows,
+        width,
+        filled,
+        depth,
+        counts,
+        columns,
+        tile,
+        completed,
+        zeros,
+        spare,
+        log_peak,
+        solution,
+        factor,
+        basis,
     )

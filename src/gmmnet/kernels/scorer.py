@@ -1,4 +1,4 @@
-"""Scores any number of rows under one mixture, a piece at a time."""
+"""Scores any number of rows under one mixture, in bounded memory."""
 
 from functools import cached_property
 from typing import Any
@@ -10,12 +10,10 @@ from gmmnet.components import Components
 from gmmnet.kernels.missing import Marginals
 from gmmnet.kernels.packing import pack, working_precision
 from gmmnet.kernels.scoring import BEST_CLASS, LOG_DENSITY, LOG_JOINT, PROBABILITIES, score_complete_rows
-from gmmnet.kernels.threads import in_order
+from gmmnet.kernels.threads import check_jobs
 from gmmnet.rows import refuse_infinity
 
-_PIECE_OPERATIONS = 2**25  # a millisecond or two: long beside handing it to a thread, short enough to share
-_PIECE_CELLS = 2**19  # bounds the copies that are made of a piece
-_PIECE_MULTIPLE = 256  # rows: whole blocks on every processor
+_BATCH_CELLS = 2**21  # of input and output together; no copy is larger than a batch
 
 # What the kernel does to class scores, for the rows that it leaves out.
 _REDUCTIONS = {
@@ -27,9 +25,9 @@ _REDUCTIONS = {
 
 
 class Scorer:
-    """A mixture packed for rows of one dtype. It holds no state, so threads may share it.
+    """A mixture packed for one dtype of results. Threads may share it.
 
-    Rows are (rows, n) in any layout. A row's results do not depend on `n_jobs`.
+    Rows are (rows, n) real numbers of any type and layout. Results do not depend on `n_jobs`.
     """
 
     def __init__(self, components: Components, dtype: Any, columns: tuple[str, ...] | None = None) -> None:
@@ -37,9 +35,7 @@ class Scorer:
         self._precision = working_precision(components, dtype)
         self._packed = pack(components, self._precision)
         self._classes = len(components.class_bounds) - 1
-        operations = components.whiteners.size // 2 + components.means.size + 24 * len(components.means)
-        rows = min(_PIECE_OPERATIONS // operations, _PIECE_CELLS // (self._packed.width + self._classes))
-        self._piece_rows = max(rows // _PIECE_MULTIPLE, 1) * _PIECE_MULTIPLE
+        self._batch_rows = _BATCH_CELLS // (self._packed.width + self._classes)
 
     def log_joint(self, rows: np.ndarray, n_jobs: int | None = None) -> np.ndarray:
         return self._run(rows, LOG_JOINT, np.empty((len(rows), self._classes), self._dtype), n_jobs)
@@ -48,37 +44,69 @@ class Scorer:
         return self._run(rows, PROBABILITIES, np.empty((len(rows), self._classes), self._dtype), n_jobs)
 
     def log_density(self, rows: np.ndarray, n_jobs: int | None = None) -> np.ndarray:
-        return self._run(rows, LOG_DENSITY, np.empty((len(rows), 1), self._dtype), n_jobs)[:, 0]
+        return self._run(rows, LOG_DENSITY, np.empty((len(rows), 1), self._dtype), n_jobs).ravel()
 
-    def best_class(self, rows: np.ndarray, n_jobs: int | None = None) -> np.ndarray:
-        """(rows,): the index of the largest class score, the first of equals."""
-        return self._run(rows, BEST_CLASS, np.empty((len(rows), 1), np.intp), n_jobs)[:, 0]
+    def best_class(self, rows: np.ndarray, n_jobs: int | None = None, labels: Any = None) -> np.ndarray:
+        """(rows,): the index of the largest class score (the first of equals), or that entry of `labels`."""
+        labels = np.arange(self._classes) if labels is None else labels
+        results = np.empty(len(rows), labels.dtype)
+        for batch in self._batches(rows, n_jobs):
+            indices = np.empty((len(results[batch]), 1), self._precision)
+            self._score_batch(rows[batch], batch.start, BEST_CLASS, indices, n_jobs)
+            labels.take(indices.ravel().astype(np.intp), out=results[batch], mode="clip")
+        return results
 
     @cached_property
     def _marginals(self) -> Marginals:
         return Marginals(self._components)
 
+    @cached_property
+    def _common_columns(self) -> np.ndarray:
+        """The independent columns that every component treats alike, as it does a constant one."""
+        means, whiteners = self._components.means, self._components.whiteners
+        columns = np.flatnonzero((means == means[0]).all(axis=0))
+        is_common = (whiteners[:, columns] == whiteners[0, columns]).all(axis=(0, *range(2, whiteners.ndim)))
+        if whiteners.ndim == 3:
+            is_common &= np.count_nonzero(whiteners[0, columns], axis=1) == 1
+            is_common &= np.count_nonzero(whiteners[:, :, columns], axis=(0, 1)) == len(whiteners)
+        return columns[is_common]
+
     def _run(self, rows: np.ndarray, output: int, results: np.ndarray, n_jobs: int | None) -> np.ndarray:
-        if rows.ndim != 2 or rows.shape[1] != self._packed.width:  # the kernel checks no index
-            raise ValueError(f"Expected rows of {self._packed.width} columns, not shape {rows.shape}.")
-
-        def score_piece(start: int) -> None:
-            piece = slice(start, start + self._piece_rows)
-            self._score_piece(rows[piece], start, output, results[piece])
-
-        for _ in in_order(score_piece, range(0, len(rows), self._piece_rows), n_jobs):
-            pass
+        for batch in self._batches(rows, n_jobs):
+            self._score_batch(rows[batch], batch.start, output, results[batch], n_jobs)
         return results
 
-    def _score_piece(self, rows: np.ndarray, first_row: int, output: int, results: np.ndarray) -> None:
+    def _batches(self, rows: np.ndarray, n_jobs: int | None) -> list[slice]:
+        check_jobs(n_jobs)
+        if rows.ndim != 2 or rows.shape[1] != self._packed.width:  # the kernel checks no index
+            raise ValueError(f"Expected rows of {self._packed.width} columns, not shape {rows.shape}.")
+        return [slice(start, start + self._batch_rows) for start in range(0, len(rows), self._batch_rows)]
+
+    def _score_batch(
+        self, rows: np.ndarray, first_row: int, output: int, results: np.ndarray, n_jobs: int | None
+    ) -> None:
         rows = rows.astype(self._precision, copy=False)
+        if output in (PROBABILITIES, BEST_CLASS) and len(self._common_columns):
+            rows = self._without_common_term(rows)
         scores = results if results.dtype == self._precision else np.empty(results.shape, self._precision)
-        incomplete = score_complete_rows(rows, self._packed, output, scores)
-        if incomplete is not None:
+        incomplete = score_complete_rows(rows, self._packed, output, scores, n_jobs)
+        if len(incomplete):
             refuse_infinity(rows, self._columns, first_row)
-            joint = self._marginals.log_joint(rows[incomplete])
-            with np.errstate(over="ignore"):
-                scores[incomplete] = _REDUCTIONS[output](joint)
+            joint = _rounded(self._marginals.log_joint(rows[incomplete], n_jobs), self._precision)
+            scores[incomplete] = _REDUCTIONS[output](joint)
         if scores is not results:
-            with np.errstate(over="ignore"):
-                results[...] = scores
+            results[...] = _rounded(scores, results.dtype)
+
+    def _without_common_term(self, rows: np.ndarray) -> np.ndarray:
+        """A row far off in a common column adds one huge term to all scores, which rounds their gaps away."""
+        cells, means = rows[:, self._common_columns], self._packed.means[0, self._common_columns]
+        if not ((cells != means) & np.isfinite(cells)).any():
+            return rows
+        rows = rows.copy()
+        rows[:, self._common_columns] = np.where(np.isfinite(cells), means, cells)
+        return rows
+
+
+def _rounded(scores: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    with np.errstate(over="ignore"):  # a log-score below float32's range is rightly minus infinity
+        return scores.astype(dtype, copy=False)

@@ -1,19 +1,22 @@
 """The scoring kernel: class scores for a block of rows at a time, reduced before they leave the cache."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from gmmnet.kernels.compiling import Kernel, inline
+from gmmnet.kernels.compiling import Kernel, inline, regain_gil, release_gil
 from gmmnet.kernels.elementary import exp, log
-from gmmnet.kernels.packing import FULL, Packed
+from gmmnet.kernels.packing import Packed
+from gmmnet.kernels.threads import cut_rows, in_order
 from gmmnet.kernels.tiles import (
+    NO_ROWS,
     exponentiate,
     open_model,
+    read_block,
     score_components,
     tile_height,
     tile_height_of,
-    transpose,
 )
 from gmmnet.kernels.vectors import (
     TILE_BYTES,
@@ -33,49 +36,68 @@ LOG_JOINT, PROBABILITIES, LOG_DENSITY, BEST_CLASS = range(4)
 _BATCH = 32  # components scored at a time, so that scratch memory does not grow with their number
 _CACHED_WEIGHT_BYTES = 2**19  # a model larger than this is read once for several tiles
 _TILES_FOR_LARGE_MODELS = 4
+_BRIEF_OPERATIONS = 2**21  # done sooner than the GIL could be handed to another thread and back
 
 
 def score_complete_rows(
-    rows: np.ndarray, packed: Packed, output: int, results: np.ndarray
-) -> np.ndarray | None:
+    rows: np.ndarray, packed: Packed, output: int, results: np.ndarray, n_jobs: int | None
+) -> np.ndarray:
     """Fills `results`. Returns the indices of the rows that it leaves out for a cell that is not finite."""
-    is_large = packed.family == FULL and packed.whiteners.nbytes > _CACHED_WEIGHT_BYTES
     lanes = TILE_BYTES // rows.itemsize
+    is_large = packed.whiteners.nbytes > _CACHED_WEIGHT_BYTES
     tiles = min(_TILES_FOR_LARGE_MODELS, len(rows) // lanes + 1) if is_large else 1
-    vectors = 2 * tile_height(packed.width) + _BATCH + len(packed.class_bounds)
-    scratch = aligned_zeros(vectors * tiles * lanes, rows.dtype)
+    vectors = (2 * tiles + 2) * tile_height(packed.width) + (_BATCH + len(packed.class_bounds)) * tiles
+    operations = packed.whiteners.size + packed.offsets.size + 24 * len(packed.offsets)
     incomplete = np.zeros(len(rows), np.uint8)
-    found = _score(rows, packed, tiles, scratch, output, results, incomplete)
-    return np.flatnonzero(incomplete) if found else None
+    is_brief = max(len(rows), lanes) * operations < _BRIEF_OPERATIONS
+
+    def score(piece: slice) -> int:
+        scratch = aligned_zeros(vectors * lanes, rows.dtype)
+        return _score(
+            rows[piece], packed, tiles, scratch, output, results[piece], incomplete[piece], is_brief
+        )
+
+    found = score(slice(None)) if is_brief else sum(in_order(score, cut_rows(len(rows), operations), n_jobs))
+    return incomplete.view(bool).nonzero()[0] if found else NO_ROWS
 
 
-@Kernel
+@partial(Kernel, releases_gil=False)
 def _score(
-    rows: Any, packed: Any, most_tiles: int, scratch: Any, output: int, results: Any, incomplete: Any
+    rows: Any,
+    packed: Any,
+    most_tiles: int,
+    scratch: Any,
+    output: int,
+    results: Any,
+    incomplete: Any,
+    is_brief: bool,
 ) -> int:
+    thread = release_gil(not is_brief)
     model, bounds, classes = open_model(packed), pointer(packed.class_bounds), packed.class_bounds.size - 1
     block = aligned(scratch)
     lanes = tile_lanes(block)
     step = tile_height_of(model.width) * lanes
-    centred = block + most_tiles * step
-    scores = centred + most_tiles * step  # (_BATCH, tiles) vectors
+    workspace = block + most_tiles * step
+    scores = workspace + (most_tiles + 2) * step  # (_BATCH, tiles) vectors
     sums = scores + most_tiles * _BATCH * lanes  # (tiles,)
     joint = sums + most_tiles * lanes  # (classes, tiles)
     found = 0
     for start in range(0, rows.shape[0], most_tiles * lanes):
         count = min(most_tiles * lanes, rows.shape[0] - start)
         tiles = (count + lanes - 1) // lanes
-        for tile in range(tiles):
-            filled = min(lanes, count - tile * lanes)
-            found += transpose(rows, start + tile * lanes, filled, block + tile * step, pointer(incomplete))
+        left_out = read_block(rows, start, count, block, pointer(incomplete))
+        found += left_out
+        if left_out == count:
+            continue
         anchor = np.int64(-1)
         for index in range(classes):
             first, last, tops = bounds[index], bounds[index + 1], joint + index * tiles * lanes
             for batch in range(first, last, _BATCH):
                 end = min(batch + _BATCH, last)
-                anchor = score_components(model, batch, end, block, tiles, centred, anchor, scores)
+                anchor = score_components(model, batch, end, block, tiles, workspace, anchor, scores)
                 _log_sum_exp(scores, end - batch, tiles, batch == first, end == last, tops, sums)
         _write(joint, classes, tiles, output, count, pointer(results) + start * results.shape[1])
+    regain_gil(thread)
     return found
 
 

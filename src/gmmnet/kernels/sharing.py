@@ -1,20 +1,25 @@
 """The E-step kernel: scores a block of rows, shares them among components and sums them, in one pass."""
 
-from typing import Any
+import math
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from gmmnet.components import Components
 from gmmnet.kernels.compiling import Kernel, inline
 from gmmnet.kernels.elementary import log
-from gmmnet.kernels.packing import DIAGONAL, Packed
+from gmmnet.kernels.moments import Moments
+from gmmnet.kernels.packing import DIAGONAL, Packed, pack, working_precision
+from gmmnet.kernels.pieces import WeightedRows, sum_in_pieces
 from gmmnet.kernels.summing import Sums, add_moments, totals_of
 from gmmnet.kernels.tiles import (
     exponentiate,
     open_model,
+    read_block,
     score_components,
     tile_height,
     tile_height_of,
-    transpose,
 )
 from gmmnet.kernels.vectors import (
     TILE_BYTES,
@@ -36,38 +41,56 @@ from gmmnet.kernels.vectors import (
 # A responsibility below this is dropped. It is far under the rounding of the row's largest one.
 NEGLIGIBLE = {np.dtype(np.float32): 2.0**-30, np.dtype(np.float64): 2.0**-64}
 
-_BLOCK_COLUMN_BYTES = 2048  # long enough that summing across lanes, once a block, costs little
+# One column of a block. Long blocks sum across lanes less often; short ones stay in the first-level cache.
+_SHORT_BLOCK_BYTES, _LONG_BLOCK_BYTES = 768, 2048
 _BLOCK_SCORE_BYTES = 2**19
 _COPY_COST = 5  # of one cell, in vector operations
 
 
-def runs_of(classes: np.ndarray, class_bounds: np.ndarray) -> np.ndarray:
-    """Who shares which rows: (first row, end row, first component, end component) for each class in turn."""
-    starts = (
-        [0] if classes[0] == classes[-1] else [0, *(np.flatnonzero(classes[1:] != classes[:-1]) + 1).tolist()]
-    )
-    bounds = class_bounds.tolist()
-    runs = [
-        (start, end, *((0, bounds[-1]) if index < 0 else bounds[index : index + 2]))
-        for start, end, index in zip(
-            starts, [*starts[1:], len(classes)], classes[starts].tolist(), strict=True
-        )
-    ]
-    return np.array(runs, np.int64)
-
-
 def sum_complete_rows(
-    rows: np.ndarray, packed: Packed, runs: np.ndarray, weights: np.ndarray, sums: Sums
+    components: Components, table: WeightedRows, n_jobs: int | None
+) -> tuple[Moments, np.ndarray]:
+    """The moments of the rows whose cells are all finite, and the indices of the other rows."""
+    precision = working_precision(components, table.rows.dtype)
+    packed = pack(components, precision)
+    moments, incomplete = sum_in_pieces(partial(_add, packed), components, table, n_jobs)
+    if precision == np.float32:
+        _recentre(moments, packed.means[:-1] - components.means)
+    return moments, incomplete
+
+
+def _add(
+    packed: Packed, rows: np.ndarray, runs: np.ndarray, weights: np.ndarray, sums: Sums
 ) -> tuple[float, np.ndarray]:
-    """Adds to `sums`. Returns the log-likelihood, and the rows left out for a cell that is not finite."""
-    components, lanes = int((runs[:, 3] - runs[:, 2]).max()), TILE_BYTES // rows.itemsize
-    tiles = max(min(_BLOCK_COLUMN_BYTES, _BLOCK_SCORE_BYTES // components) // TILE_BYTES, 1)
-    scratch = aligned_zeros((5 * tile_height(packed.width) + components + 3) * tiles * lanes, rows.dtype)
-    incomplete = np.zeros(len(rows), np.uint8)
+    precision = packed.means.dtype
+    # A power of two, taken out of the weights, keeps them within float32's range.
+    unit = 2.0 ** (math.frexp(weights.max())[1] - 1) if precision == np.float32 else 1.0
+    sharers, height = int((runs[:, 3] - runs[:, 2]).max()), tile_height(packed.width)
+    is_wide = packed.family != DIAGONAL and packed.width > 32
+    block_bytes = min(_LONG_BLOCK_BYTES if is_wide else _SHORT_BLOCK_BYTES, _BLOCK_SCORE_BYTES // sharers)
+    lanes = TILE_BYTES // precision.itemsize
+    tiles = max(min(block_bytes // TILE_BYTES, math.ceil(len(rows) / lanes)), 1)
+    scratch = aligned_zeros(((5 * height + sharers + 3) * tiles + 2 * height) * lanes, precision)
+    rows, incomplete = rows.astype(precision, copy=False), np.zeros(len(rows), np.uint8)
     log_likelihood = _sum(
-        rows, packed, runs, weights, tiles, NEGLIGIBLE[rows.dtype], scratch, sums, incomplete
+        rows, packed, runs, weights / unit, tiles, NEGLIGIBLE[precision], scratch, sums, incomplete
     )
-    return log_likelihood, np.flatnonzero(incomplete.view(bool))
+    if unit != 1:
+        for part in sums[1:]:
+            part *= unit
+    return log_likelihood * unit, incomplete.view(bool).nonzero()[0]
+
+
+def _recentre(moments: Moments, gaps: np.ndarray) -> None:
+    """Moves sums about rounded means to the exact ones, in place. `gaps` (k, n) is rounded less exact."""
+    first, second, shift = moments.first, moments.second, moments.mass[:, None] * gaps
+    halfway = first + shift / 2
+    if second.ndim == 2:
+        second += 2 * halfway * gaps
+    else:
+        cross = (halfway.T @ gaps)[None] if len(second) == 1 else halfway[:, :, None] * gaps[:, None, :]
+        second += cross + cross.swapaxes(1, 2)
+    first += shift
 
 
 @Kernel
@@ -82,53 +105,76 @@ def _sum(
     sums: Any,
     incomplete: Any,
 ) -> float:
-    model, block = open_model(packed), aligned(scratch)
-    lanes, width = tile_lanes(block), model.width
-    step, most_rows = tile_height_of(width) * lanes, most_tiles * lanes
-    centred, picked = block + most_tiles * step, block + 2 * most_tiles * step
-    workspace = picked + most_tiles * step  # two blocks
-    row_weights = workspace + 2 * most_tiles * step
-    densities, picked_shares, scores = (
-        row_weights + most_rows,
-        row_weights + 2 * most_rows,
-        row_weights + 3 * most_rows,
-    )
-    row_cost = 4 if model.family == DIAGONAL else 5 + width // 2  # vector operations for each column
-    log_likelihood = 0.0
+    model = open_model(packed)
+    memory, left_out = _lay_out(aligned(scratch), model.width, most_tiles), pointer(incomplete)
+    lanes, row_weights, log_likelihood = tile_lanes(memory.block), memory.row_weights, 0.0
     for index in range(runs.shape[0]):
         run = pointer(runs) + 4 * index
         end_row, first, last = run[1], run[2], run[3]
-        for start in range(run[0], end_row, most_rows):
-            count = min(most_rows, end_row - start)
+        for start in range(run[0], end_row, most_tiles * lanes):
+            count = min(most_tiles * lanes, end_row - start)
             tiles = (count + lanes - 1) // lanes
-            for tile in range(tiles):
-                filled = min(lanes, count - tile * lanes)
-                transpose(rows, start + tile * lanes, filled, block + tile * step, pointer(incomplete))
-                store(row_weights + tile * lanes, fill_tile(block, 0.0))
+            if read_block(rows, start, count, memory.block, left_out) == count:
+                continue
+            store(row_weights + (tiles - 1) * lanes, fill_tile(row_weights, 0.0))
             for row in range(count):
-                row_weights[row] = 0.0 if pointer(incomplete)[start + row] else pointer(weights)[start + row]
-            score_components(model, first, last, block, tiles, centred, np.int64(-1), scores)
-            log_likelihood += normalise(scores, last - first, tiles, row_weights, densities)
+                row_weights[row] = 0.0 if left_out[start + row] else pointer(weights)[start + row]
+            score_components(
+                model, first, last, memory.block, tiles, memory.for_scoring, np.int64(-1), memory.scores
+            )
+            log_likelihood += normalise(memory.scores, last - first, tiles, row_weights, memory.densities)
             for component in range(first, last):
-                shares, source = scores + (component - first) * tiles * lanes, block
-                sharing, used = weigh(shares, tiles, row_weights, negligible), count
-                if sharing == 0:
-                    continue
-                if sharing * (row_cost + _COPY_COST * register_lanes(block)) < count * row_cost:
-                    _pick_rows(block, shares, tiles, width, picked, picked_shares)
-                    source, shares, used = picked, picked_shares, sharing
-                totals = totals_of(sums, model.family, component)
-                add_moments(
-                    source,
-                    shares,
-                    used,
-                    model.means + component * width,
-                    width,
-                    model.family,
-                    totals,
-                    workspace,
-                )
+                shares = memory.scores + (component - first) * tiles * lanes
+                sharing = weigh(shares, tiles, row_weights, negligible)
+                if sharing:
+                    _add_component(model, component, memory, shares, count, sharing, sums)
     return log_likelihood
+
+
+class _Memory(NamedTuple):
+    """Pointers into the scratch array, in its order."""
+
+    block: Any
+    picked: Any  # a block
+    for_scoring: Any  # a block and two tiles
+    for_moments: Any  # two blocks
+    row_weights: Any  # a number for each row of a block, as are the next two
+    densities: Any
+    picked_shares: Any
+    scores: Any  # (components, tiles) vectors
+
+
+@inline
+def _lay_out(block: Any, width: int, tiles: int) -> Any:
+    step, rows = tile_height_of(width) * tile_lanes(block), tiles * tile_lanes(block)
+    picked, for_scoring = block + tiles * step, block + 2 * tiles * step
+    for_moments = for_scoring + (tiles + 2) * step
+    numbers = for_moments + 2 * tiles * step
+    return _Memory(
+        block,
+        picked,
+        for_scoring,
+        for_moments,
+        numbers,
+        numbers + rows,
+        numbers + 2 * rows,
+        numbers + 3 * rows,
+    )
+
+
+@inline
+def _add_component(
+    model: Any, component: int, memory: Any, shares: Any, count: int, sharing: int, sums: Any
+) -> None:
+    """Sums the block where it lies, or a copy of the `sharing` rows that matter if that is less work."""
+    block, width, family = memory.block, model.width, model.family
+    row_cost = 4 if family == DIAGONAL else 5 + width // 2  # vector operations for each column
+    if sharing * (row_cost + _COPY_COST * register_lanes(block)) < count * row_cost:
+        tiles = (count + tile_lanes(block) - 1) // tile_lanes(block)
+        _pick_rows(block, shares, tiles, width, memory.picked, memory.picked_shares)
+        block, shares, count = memory.picked, memory.picked_shares, sharing
+    mean, totals = model.means + component * width, totals_of(sums, family, component)
+    add_moments(block, shares, count, mean, width, family, totals, memory.for_moments)
 
 
 @inline

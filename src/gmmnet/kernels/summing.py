@@ -1,5 +1,6 @@
 """The inner loops of the E-step: from a block of rows and their shares to one component's moments."""
 
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,28 +24,42 @@ from gmmnet.kernels.vectors import (
 class Sums(NamedTuple):
     """Float64 moments of the components from `lowest` on, as the kernels write them.
 
-    The n columns are padded to p, a multiple of four, and only upper triangles hold anything of use.
+    The n columns are padded to p, a multiple of four. A matrix keeps its upper triangle only, as bands
+    of four columns, one after another, so that it is updated in the order in which it lies in memory.
     """
 
     lowest: int
     mass: np.ndarray  # (k,)
     first: np.ndarray  # (k, p)
-    second: np.ndarray  # (k, p, p), tied (1, p, p) or diagonal (k, 1, p)
+    second: np.ndarray  # full (k, p (p + 4) / 2), tied (1, p (p + 4) / 2) or diagonal (k, p)
+
+
+def _position(row: Any, column: Any) -> Any:
+    """Where a cell of the upper triangle lies in `Sums.second`."""
+    band = column & ~3
+    return band * (band + 4) // 2 + 4 * row + (column & 3)
+
+
+position_of = inline(_position)
 
 
 def zero_sums(family: int, width: int, lowest: int, count: int) -> Sums:
     padded = tile_height(width) - 1
-    second = np.zeros((1 if family == TIED else count, 1 if family == DIAGONAL else padded, padded))
+    second = np.zeros(
+        (1 if family == TIED else count, padded if family == DIAGONAL else _position(0, padded))
+    )
     return Sums(lowest, np.zeros(count), np.zeros((count, padded)), second)
 
 
-def to_moments(sums: Sums, width: int, log_likelihood: float) -> Moments:
-    if sums.second.shape[1] == 1:
-        second = sums.second[:, 0, :width]
-    else:
-        upper = sums.second[:, :width, :width]
-        second = np.where(np.tri(width, dtype=bool), upper.swapaxes(1, 2), upper)
+def to_moments(sums: Sums, family: int, width: int, log_likelihood: float) -> Moments:
+    second = sums.second[:, :width] if family == DIAGONAL else sums.second.take(_positions(width), axis=1)
     return Moments(sums.mass, sums.first[:, :width], second, log_likelihood)
+
+
+@lru_cache(maxsize=8)
+def _positions(width: int) -> np.ndarray:
+    columns = np.arange(width)
+    return _position(np.minimum.outer(columns, columns), np.maximum.outer(columns, columns))
 
 
 class Totals(NamedTuple):
@@ -62,7 +77,7 @@ def totals_of(sums: Any, family: int, component: int) -> Any:
     return Totals(
         pointer(sums.mass) + index,
         pointer(sums.first) + index * padded,
-        pointer(sums.second) + matrix * sums.second.shape[1] * padded,
+        pointer(sums.second) + matrix * sums.second.shape[1],
     )
 
 
@@ -90,7 +105,7 @@ def add_moments(
         _add_first(block, shares, strips, means, column, padded, totals.first, kept, weighted)
         for row in range(0, min(column + 4, width), 2):
             pair = offsets + ((row & ~3) * strips + (row & 3)) * lanes
-            _add_products(pair, weighted, strips, totals.second + (row * padded + column), padded)
+            _add_products(pair, weighted, strips, totals.second + position_of(row, column))
 
 
 @inline
@@ -168,7 +183,7 @@ def _store_four(start: Any, v0: Any, v1: Any, v2: Any, v3: Any) -> None:
 
 
 @inline
-def _add_products(pair: Any, weighted: Any, strips: int, second: Any, padded: int) -> None:
+def _add_products(pair: Any, weighted: Any, strips: int, second: Any) -> None:
     """Adds a 2 × 4 patch of the second moment: two plain columns times four weighted ones."""
     lanes = strip_lanes(pair)
     a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = fill_strip(pair, 0.0)
@@ -180,4 +195,4 @@ def _add_products(pair: Any, weighted: Any, strips: int, second: Any, padded: in
         a0, a1, a2, a3 = a0 + a * w0, a1 + a * w1, a2 + a * w2, a3 + a * w3
         b0, b1, b2, b3 = b0 + b * w0, b1 + b * w1, b2 + b * w2, b3 + b * w3
     add_totals(second, a0, a1, a2, a3)
-    add_totals(second + padded, b0, b1, b2, b3)
+    add_totals(second + 4, b0, b1, b2, b3)

@@ -13,6 +13,10 @@ from gmmnet.errors import RefusalError
 Piece = TypeVar("Piece")
 Result = TypeVar("Result")
 
+# In multiply-adds. The shortest is still long beside waking a thread; the longest lets Ctrl-C through soon.
+_SHORTEST_PIECE, _LONGEST_PIECE = 2**24, 2**30
+_PIECE_MULTIPLE = 128  # rows: whole tiles on every processor
+
 
 def thread_count(n_jobs: int | None) -> int:
     """As in scikit-learn, -1 is every core that this process may use and -2 is all but one. None is -1."""
@@ -30,11 +34,21 @@ def check_jobs(n_jobs: int | None) -> None:
         )
 
 
+def cut_rows(rows: int, operations: int) -> list[slice]:
+    """Pieces of rows that each cost `operations`: a few for every core, unless that makes them too short."""
+    if rows * operations < 2 * _SHORTEST_PIECE:
+        return [slice(0, rows)]
+    size = min(
+        max(rows // (4 * thread_count(None)), _SHORTEST_PIECE // operations), _LONGEST_PIECE // operations
+    )
+    size = (size // _PIECE_MULTIPLE + 1) * _PIECE_MULTIPLE
+    return [slice(start, start + size) for start in range(0, rows, size)]
+
+
 def in_order(
     work: Callable[[Piece], Result], pieces: Sequence[Piece], n_jobs: int | None
 ) -> Iterator[Result]:
     """`map(work, pieces)` on threads. Only a few results are held at a time."""
-    check_jobs(n_jobs)
     threads = thread_count(n_jobs) if len(pieces) > 1 else 1
     return map(work, pieces) if threads == 1 else _on_threads(work, pieces, threads)
 

@@ -7,6 +7,8 @@ tiles, which reuse a component's weights while those are in the cache.
 
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from gmmnet.kernels.compiling import inline, subroutine
 from gmmnet.kernels.elementary import exp
 from gmmnet.kernels.packing import DIAGONAL, FULL, TIED
@@ -17,11 +19,17 @@ from gmmnet.kernels.vectors import (
     lowest_bit,
     maximum,
     pointer,
-    read_at_byte,
+    read_unaligned,
+    register_lanes,
+    step_bytes,
     store,
     tile_lanes,
+    transpose_four,
     where,
 )
+from gmmnet.kernels.whitening import whiten_tile
+
+NO_ROWS = np.empty(0, np.intp)
 
 
 class Model(NamedTuple):
@@ -61,19 +69,44 @@ tile_height_of = inline(tile_height)
 
 
 @subroutine
-def transpose(rows: Any, first_row: int, count: int, tile: Any, incomplete: Any) -> int:
-    """Copies `count` rows into a tile, and returns how many of them have a NaN or infinite cell.
+def read_block(rows: Any, first_row: int, count: int, block: Any, incomplete: Any) -> int:
+    """Copies `count` rows into a block, and returns how many of them have a NaN or infinite cell.
 
     Those rows become zeros, and are marked in `incomplete`. Unused lanes keep their finite values.
     """
+    lanes, width, found = tile_lanes(block), rows.shape[1], 0
+    for row in range(first_row, first_row + count, lanes):
+        _transpose(rows, row, min(lanes, first_row + count - row), block)
+        found += _clear_incomplete(block, width, incomplete + row)
+        block += tile_height_of(width) * lanes
+    return found
+
+
+@inline
+def _transpose(rows: Any, first_row: int, count: int, tile: Any) -> None:
     lanes, width = tile_lanes(tile), rows.shape[1]
     row_bytes, column_bytes = rows.strides
-    cells = pointer(rows)
-    for lane in range(count):
-        start = (first_row + lane) * row_bytes
+    cells, copied = step_bytes(pointer(rows), first_row * row_bytes), 0
+    if column_bytes == rows.itemsize and width >= 4:
+        while copied + register_lanes(tile) <= count:
+            for group in range(0, width, 4):
+                column = min(group, width - 4)
+                transpose_four(
+                    step_bytes(cells, copied * row_bytes) + column,
+                    row_bytes,
+                    tile + (column * lanes + copied),
+                )
+            copied += register_lanes(tile)
+    for lane in range(copied, count):
         for column in range(width):
-            tile[column * lanes + lane] = read_at_byte(cells, start + column * column_bytes)
-    probe = fill_tile(tile, 0.0)
+            tile[column * lanes + lane] = read_unaligned(
+                step_bytes(cells, lane * row_bytes + column * column_bytes)
+            )
+
+
+@inline
+def _clear_incomplete(tile: Any, width: int, incomplete: Any) -> int:
+    lanes, probe = tile_lanes(tile), fill_tile(tile, 0.0)
     for column in range(width):
         probe += load_tile(tile + column * lanes) * 0.0  # NaN unless the cell is finite
     unusable, found = bits(where(probe == 0.0, probe, 1.0) > 0.0), 0
@@ -81,7 +114,7 @@ def transpose(rows: Any, first_row: int, count: int, tile: Any, incomplete: Any)
         lane = lowest_bit(unusable)
         for column in range(width):
             tile[column * lanes + lane] = 0.0
-        incomplete[first_row + lane] = 1
+        incomplete[lane] = 1
         unusable &= unusable - 1
         found += 1
     return found
@@ -89,26 +122,35 @@ def transpose(rows: Any, first_row: int, count: int, tile: Any, incomplete: Any)
 
 @subroutine
 def score_components(
-    model: Any, first: int, last: int, block: Any, tiles: int, centred: Any, anchor: int, scores: Any
+    model: Any, first: int, last: int, block: Any, tiles: int, workspace: Any, anchor: int, scores: Any
 ) -> int:
     """Stores the log-scores of components `first:last` as (components, tiles) vectors.
 
-    `centred` holds the block about `anchor`, or nothing if that is -1. Returns the anchor that it holds next.
+    `workspace` is a tile of zeros, a spare tile, and the block centred on `anchor` unless that is -1.
+    Returns the anchor that it is centred on afterwards.
     """
     lanes, width = tile_lanes(block), model.width
     step = tile_height_of(width) * lanes
+    zeros, spare, centred = workspace, workspace + step, workspace + 2 * step
     for component in range(first, last):
         if model.anchors[component] != anchor:
             anchor = model.anchors[component]
             for tile in range(tiles):
-                _centre(block + tile * step, model.means + anchor * width, width, centred + tile * step)
+                rows = centred + tile * step
+                _centre(
+                    block + tile * step,
+                    model.means + anchor * width,
+                    width,
+                    spare if model.family == TIED else rows,
+                )
                 if model.family == TIED:
-                    whiten_in_place(centred + tile * step, model.whiteners, width)
+                    whiten_tile(spare, model.whiteners, zeros, width, rows, True)
         offsets = model.offsets + component * width
         for tile in range(tiles):
             rows = centred + tile * step
             if model.family == FULL:
-                squares = full_distance(rows, model.whiteners + component * width * width, offsets, width)
+                weights = model.whiteners + component * (width * (width + 1) // 2)
+                squares = whiten_tile(rows, weights, offsets, width, spare, False)
             elif model.family == DIAGONAL:
                 squares = _diagonal_distance(rows, model.whiteners + component * width, offsets, width)
             else:
@@ -139,58 +181,6 @@ def _centre(tile: Any, point: Any, width: int, centred: Any) -> None:
     lanes = tile_lanes(tile)
     for column in range(width):
         store(centred + column * lanes, load_tile(tile + column * lanes) - point[column])
-
-
-@inline
-def full_distance(tile: Any, whitener: Any, offsets: Any, width: int) -> Any:
-    """|whitener @ tile + offsets|², four rows of the triangle at a time."""
-    squares = fill_tile(tile, 0.0)
-    for row in range(width & 3):
-        y = _one_output(tile, whitener + row * width, row, fill_tile(tile, offsets[row]))
-        squares += y * y
-    for row in range(width & 3, width, 4):
-        y0, y1 = fill_tile(tile, offsets[row]), fill_tile(tile, offsets[row + 1])
-        y2, y3 = fill_tile(tile, offsets[row + 2]), fill_tile(tile, offsets[row + 3])
-        y0, y1, y2, y3 = _four_outputs(tile, whitener, width, row, y0, y1, y2, y3)
-        squares = squares + y0 * y0 + y1 * y1 + y2 * y2 + y3 * y3
-    return squares
-
-
-@inline
-def whiten_in_place(tile: Any, whitener: Any, width: int) -> None:
-    """tile = whitener @ tile. From the last row up, since each output needs only the columns up to its own."""
-    lanes, zero = tile_lanes(tile), fill_tile(tile, 0.0)
-    for row in range(width - 4, -1, -4):
-        y0, y1, y2, y3 = _four_outputs(tile, whitener, width, row, zero, zero, zero, zero)
-        store(tile + row * lanes, y0)
-        store(tile + (row + 1) * lanes, y1)
-        store(tile + (row + 2) * lanes, y2)
-        store(tile + (row + 3) * lanes, y3)
-    for row in range((width & 3) - 1, -1, -1):
-        store(tile + row * lanes, _one_output(tile, whitener + row * width, row, zero))
-
-
-@inline
-def _one_output(tile: Any, weights: Any, row: int, y: Any) -> Any:
-    for column in range(row + 1):
-        y += load_tile(tile + column * tile_lanes(tile)) * weights[column]
-    return y
-
-
-@inline
-def _four_outputs(tile: Any, whitener: Any, width: int, row: int, y0: Any, y1: Any, y2: Any, y3: Any) -> Any:
-    """Adds rows `row:row + 4` of whitener @ tile. Each column that is loaded feeds all four sums."""
-    lanes = tile_lanes(tile)
-    w0 = whitener + row * width
-    w1, w2, w3 = w0 + width, w0 + 2 * width, w0 + 3 * width
-    for column in range(row + 1):
-        x = load_tile(tile + column * lanes)
-        y0, y1, y2, y3 = y0 + x * w0[column], y1 + x * w1[column], y2 + x * w2[column], y3 + x * w3[column]
-    x = load_tile(tile + (row + 1) * lanes)
-    y1, y2, y3 = y1 + x * w1[row + 1], y2 + x * w2[row + 1], y3 + x * w3[row + 1]
-    x = load_tile(tile + (row + 2) * lanes)
-    y2, y3 = y2 + x * w2[row + 2], y3 + x * w3[row + 2]
-    return y0, y1, y2, y3 + load_tile(tile + (row + 3) * lanes) * w3[row + 3]
 
 
 @inline

@@ -18,8 +18,18 @@ import numpy as np
 from llvmlite import binding, ir
 from numba import config, types
 from numba.core import cgutils
-from numba.core.typing import templates
-from numba.extending import intrinsic, lower_builtin, models, register_model
+
+from gmmnet.kernels.primitives import (
+    INT32,
+    Pointer,
+    Vector,
+    broadcast,
+    define,
+    intrinsic,
+    primitive,
+    shuffle,
+    vector_among,
+)
 
 _FEATURES = (
     binding.get_host_cpu_features().flatten() if config.CPU_FEATURES is None else config.CPU_FEATURES
@@ -28,90 +38,12 @@ REGISTER_BYTES = 64 if "+avx512f" in _FEATURES else 32 if "+avx" in _FEATURES el
 TILE_BYTES = REGISTER_BYTES * (4 if "+avx512f" in _FEATURES or "+neon" in _FEATURES else 2)
 CACHE_LINE_BYTES = 64
 
-_INT32 = ir.IntType(32)
 _MAY_FUSE = ["contract"]
 
 
 def aligned_zeros(size: int, dtype: Any) -> np.ndarray:
     """Scratch memory for a kernel, with room for `size` values after `aligned(scratch)`."""
     return np.zeros(size + CACHE_LINE_BYTES, dtype)
-
-
-class Vector(types.Type):
-    def __init__(self, dtype: Any, lanes: int) -> None:
-        self.dtype, self.lanes = dtype, lanes
-        super().__init__(f"Vector({dtype} x {lanes})")
-
-
-class Pointer(types.CPointer):
-    """As in C: `p[i]`, `p[i] = value` and `p + i`, with no bounds check and no negative-index wrap."""
-
-
-@register_model(Vector)
-def _vector_model(manager: Any, vector: Vector) -> Any:
-    lane = manager.lookup(vector.dtype).get_value_type()
-    return models.PrimitiveModel(manager, vector, ir.VectorType(lane, vector.lanes))
-
-
-register_model(Pointer)(models.PointerModel)
-
-
-def primitive(result_type: Callable[..., Any]) -> Callable[[Callable[..., Any]], Any]:
-    """Makes a function for kernels from `emit(builder, *values)`, which writes its LLVM instructions.
-
-    `result_type` takes the arguments' Numba types. Numbers that come with a vector arrive as vectors.
-    """
-
-    def register(emit: Callable[..., Any]) -> Any:
-        _define(emit, result_type, emit, [types.Any] * (emit.__code__.co_argcount - 1))
-        return emit
-
-    return register
-
-
-def _define(name: Any, result_type: Callable[..., Any], emit: Callable[..., Any], *accepted: Any) -> None:
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        vector = vector_among(*signature.args)
-        operands = [
-            _broadcast(context, builder, value, kind, vector)
-            if vector and isinstance(kind, types.Number)
-            else value
-            for value, kind in zip(values, signature.args, strict=True)
-        ]
-        result = emit(builder, *operands)
-        return context.get_dummy_value() if result is None else result
-
-    class Typing(templates.AbstractTemplate):
-        key = name
-
-        def generic(self, kinds: Any, _keywords: Any) -> Any:
-            result = result_type(*kinds)
-            return result and result(*kinds)
-
-    templates.infer(Typing)
-    templates.infer_global(name, types.Function(Typing))
-    for kinds in accepted:
-        lower_builtin(name, *kinds)(lower)
-
-
-def _broadcast(context: Any, builder: Any, value: Any, kind: Any, vector: Vector) -> Any:
-    lane = context.cast(builder, value, kind, vector.dtype)
-    first = builder.insert_element(context.get_value_type(vector)(ir.Undefined), lane, _INT32(0))
-    return shuffle(builder, first, first, [0] * vector.lanes)
-
-
-def shuffle(builder: Any, left: Any, right: Any, lanes: Any) -> Any:
-    """Emits the vector of the given lanes of `left` followed by `right`."""
-    return builder.shuffle_vector(left, right, ir.VectorType(_INT32, len(lanes))(list(lanes)))
-
-
-def vector_among(*kinds: Any) -> Vector | None:
-    return next((kind for kind in kinds if isinstance(kind, Vector) and kind.dtype != types.boolean), None)
-
-
-def _mask_for(*kinds: Any) -> Vector | None:
-    vector = vector_among(*kinds)
-    return vector and Vector(types.boolean, vector.lanes)
 
 
 # Pointers
@@ -135,24 +67,32 @@ def aligned(_context: Any, scratch: Any) -> Any:
         start = context.make_array(scratch)(context, builder, values[0]).data
         address = builder.ptrtoint(start, cgutils.intp_t)
         gap = builder.and_(builder.neg(address), address.type(CACHE_LINE_BYTES - 1))
-        return cgutils.pointer_add(builder, start, gap)
+        return step_bytes(builder, start, gap)
 
     return Pointer(scratch.dtype)(scratch), lower
 
 
-@intrinsic
-def read_at_byte(_context: Any, start: Any, offset: Any) -> Any:
-    """The value `offset` bytes after a pointer, aligned or not."""
+@primitive(lambda start, _size: start)
+def step_bytes(builder: Any, start: Any, size: Any) -> Any:
+    """The address `size` bytes further on, aligned or not."""
+    return builder.bitcast(builder.gep(builder.bitcast(start, cgutils.voidptr_t), [size]), start.type)
 
-    def lower(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
-        raw = builder.gep(builder.bitcast(values[0], cgutils.voidptr_t), [values[1]])
-        return builder.load(builder.bitcast(raw, values[0].type), align=1)
 
-    return start.dtype(start, types.intp), lower
+@primitive(lambda address: address.dtype)
+def read_unaligned(builder: Any, address: Any) -> Any:
+    return builder.load(address, align=1)
+
+
+@primitive(lambda _address: types.none)
+def prefetch(builder: Any, address: Any) -> None:
+    """Asks for a cache line ahead of its use. The address need not be valid."""
+    kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, INT32, INT32, INT32])
+    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    builder.call(function, [builder.bitcast(address, cgutils.voidptr_t), INT32(0), INT32(3), INT32(1)])
 
 
 for _add in (operator.add, operator.iadd):
-    _define(
+    define(
         _add,
         lambda start, _step: start if isinstance(start, Pointer) else None,
         lambda builder, start, step: builder.gep(start, [step]),
@@ -181,7 +121,7 @@ def _width(size_in_bytes: int) -> tuple[Any, Any, Any]:
 
     def fill(_context: Any, like: Any, number: Any) -> Any:
         def lower(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
-            return _broadcast(context, builder, values[1], number, vector(like))
+            return broadcast(context, builder, values[1], number, vector(like))
 
         return vector(like)(like, number), lower
 
@@ -198,7 +138,30 @@ def store(builder: Any, start: Any, vector: Any) -> None:
     builder.store(vector, builder.bitcast(start, vector.type.as_pointer()), align=1)
 
 
+@primitive(lambda *_arguments: types.none)
+def transpose_four(builder: Any, cells: Any, row_bytes: Any, tile: Any) -> None:
+    """Copies four adjacent columns, of as many rows as a register has lanes, to four vectors of a tile."""
+    size = 8 if cells.type.pointee == ir.DoubleType() else 4
+    lanes, four = REGISTER_BYTES // size, ir.VectorType(cells.type.pointee, 4)
+    starts = [step_bytes(builder, cells, builder.mul(row_bytes, row_bytes.type(row))) for row in range(lanes)]
+    parts = [builder.load(builder.bitcast(start, four.as_pointer()), align=1) for start in starts]
+    while len(parts) > 1:
+        both = range(2 * parts[0].type.count)
+        parts = [
+            shuffle(builder, left, right, both) for left, right in zip(parts[::2], parts[1::2], strict=True)
+        ]
+    for column in range(4):
+        target = builder.gep(tile, [INT32(column * TILE_BYTES // size)])
+        store(builder, target, shuffle(builder, parts[0], parts[0], range(column, 4 * lanes, 4)))
+
+
 # Arithmetic
+
+
+def _mask_for(*kinds: Any) -> Vector | None:
+    vector = vector_among(*kinds)
+    return vector and Vector(types.boolean, vector.lanes)
+
 
 _OPERATORS: list[tuple[tuple[Any, ...], Callable[..., Any], Callable[..., Any]]] = [
     ((operator.add, operator.iadd), vector_among, lambda b, x, y: b.fadd(x, y, flags=_MAY_FUSE)),
@@ -211,7 +174,7 @@ _OPERATORS: list[tuple[tuple[Any, ...], Callable[..., Any], Callable[..., Any]]]
 ]
 for _names, _result_type, _emit in _OPERATORS:
     for _name in _names:
-        _define(_name, _result_type, _emit, (Vector, Vector), (Vector, types.Number), (types.Number, Vector))
+        define(_name, _result_type, _emit, (Vector, Vector), (Vector, types.Number), (types.Number, Vector))
 
 
 @primitive(vector_among)
@@ -245,7 +208,7 @@ def lowest_bit(builder: Any, word: Any) -> Any:
 @primitive(lambda vector: vector.dtype)
 def total(builder: Any, vector: Any) -> Any:
     """The sum of the lanes."""
-    return builder.extract_element(_fold(builder, vector, 1), _INT32(0))
+    return builder.extract_element(_fold(builder, vector, 1), INT32(0))
 
 
 @primitive(lambda sums, *_vectors: types.none if sums.dtype == types.float64 else None)
