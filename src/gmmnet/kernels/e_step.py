@@ -30,7 +30,7 @@ def expectation(
     check_jobs(n_jobs)
     table = _checked_table(components, rows, classes, weights)
     total, incomplete = sum_complete_rows(components, table, n_jobs)
-    marginals, size = Marginals(components), _INCOMPLETE_CELLS // rows.shape[1]
+    marginals, size = Marginals(components), _INCOMPLETE_CELLS // max(rows.shape[1], 1)
     for start in range(0, len(incomplete), size):
         batch = table.take(incomplete[start : start + size])
         if np.isinf(batch.rows).any():

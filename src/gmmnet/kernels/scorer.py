@@ -53,7 +53,7 @@ class Scorer:
         for batch in self._batches(rows, n_jobs):
             indices = np.empty((len(results[batch]), 1), self._precision)
             self._score_batch(rows[batch], batch.start, BEST_CLASS, indices, n_jobs)
-            labels.take(indices.ravel().astype(np.intp), out=results[batch], mode="clip")
+            results[batch] = labels[indices.ravel().astype(np.intp)]
         return results
 
     @cached_property

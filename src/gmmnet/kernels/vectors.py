@@ -31,9 +31,8 @@ from gmmnet.kernels.primitives import (
     vector_among,
 )
 
-_FEATURES = (
-    binding.get_host_cpu_features().flatten() if config.CPU_FEATURES is None else config.CPU_FEATURES
-).split(",")
+_OVERRIDE = vars(config)["CPU_FEATURES"]  # NUMBA_CPU_FEATURES
+_FEATURES = (binding.get_host_cpu_features().flatten() if _OVERRIDE is None else _OVERRIDE).split(",")
 REGISTER_BYTES = 64 if "+avx512f" in _FEATURES else 32 if "+avx" in _FEATURES else 16
 TILE_BYTES = REGISTER_BYTES * (4 if "+avx512f" in _FEATURES or "+neon" in _FEATURES else 2)
 CACHE_LINE_BYTES = 64
@@ -43,7 +42,8 @@ _MAY_FUSE = ["contract"]
 
 def aligned_zeros(size: int, dtype: Any) -> np.ndarray:
     """Scratch memory for a kernel, with room for `size` values after `aligned(scratch)`."""
-    return np.zeros(size + CACHE_LINE_BYTES, dtype)
+    # np.zeros would hand the GIL to another thread, which costs more than scoring a row.
+    return np.frombuffer(bytearray(size * np.dtype(dtype).itemsize + CACHE_LINE_BYTES), dtype)
 
 
 # Pointers
@@ -215,8 +215,8 @@ def total(builder: Any, vector: Any) -> Any:
 def add_totals(builder: Any, sums: Any, first: Any, second: Any, third: Any, fourth: Any) -> None:
     """Adds the totals of four vectors to `sums[:4]`, in far fewer steps than four calls of `total`."""
     lanes = REGISTER_BYTES // (8 if first.type.element == ir.DoubleType() else 4)
-    parts = [_fold(builder, vector, max(lanes, 4)) for vector in (first, second, third, fourth)]
-    merged = _merge(builder, _merge(builder, *parts[:2], run=1), _merge(builder, *parts[2:], run=1), run=2)
+    a, b, c, d = (_fold(builder, vector, max(lanes, 4)) for vector in (first, second, third, fourth))
+    merged = _merge(builder, _merge(builder, a, b, run=1), _merge(builder, c, d, run=1), run=2)
     wide = ir.VectorType(ir.DoubleType(), 4)
     address = builder.bitcast(sums, wide.as_pointer())
     totals = builder.fpext(_fold(builder, merged, 4), wide)
