@@ -5,7 +5,7 @@ ort.env.wasm.numThreads = 1; // threads need cross-origin isolation, and a model
 
 /** Takes the file's bytes. Returns a function from lines of comma-separated numbers to lines of text. */
 export async function loadClassifier(bytes) {
-  const session = await ort.InferenceSession.create(bytes);
+  const session = await ort.InferenceSession.create(new Uint8Array(bytes));
   const { type, shape: [, columns] } = session.inputMetadata[0];
 
   return async (text) => {

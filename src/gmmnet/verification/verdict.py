@@ -1,6 +1,5 @@
 """What a verification found."""
 
-import textwrap
 from collections import Counter
 from dataclasses import dataclass, field
 
@@ -54,8 +53,7 @@ class Verdict:
     def __str__(self) -> str:
         outcome = "Verified" if self.passed else "FAILED"
         lines = [*(self._summary(name, tally) for name, tally in self.tallies), *self.faults]
-        indented = (textwrap.fill(line, 120, initial_indent="  ", subsequent_indent="    ") for line in lines)
-        return "\n".join([f"{outcome}: {self.file}, run in {self.runtime}.", *indented])
+        return "\n  ".join([f"{outcome}: {self.file}, run in {self.runtime}.", *lines])
 
     def _summary(self, name: str, tally: Tally) -> str:
         parts = []
