@@ -95,7 +95,9 @@ def test_the_gradient_matches_finite_differences_of_the_reference(family, blank_
         step = np.random.default_rng(seed).normal(size=gradient.shape) * frame.rates
         frame.restrict(step)
         step *= 2e-3 / np.abs(step).max()
-        assert (loss_after(-step) - loss_after(step)) / 2 == pytest.approx(np.sum(gradient * step), abs=3e-6)
+        # The kernel drops slopes below a thousandth of a row's, so a sum that cancels keeps their error.
+        change, terms = (loss_after(-step) - loss_after(step)) / 2, gradient * step
+        assert change == pytest.approx(terms.sum(), abs=2e-3 * np.abs(terms).sum())
 
 
 @pytest.mark.parametrize("blank_share", [0, 0.3])

@@ -6,13 +6,14 @@ from gmmnet.components import Components
 from gmmnet.fitting.data import UNLABELLED, Batch
 from gmmnet.fitting.families import Family
 from gmmnet.fitting.frames import frame_type
-from gmmnet.fitting.gaussians import with_priors
+from gmmnet.fitting.gaussians import Gaussians, with_priors
 from gmmnet.kernels import tuning
 
 BATCH_ROWS = 128
 _RATE = 0.015
 _EPSILON = 1e-4
-_MARGIN = 1.0  # in log-odds
+_MARGINS = (1.0, 5.0)  # in log-odds, for a hard table and an easy one
+_JITTER = 0.25  # in pooled deviations, for an easy table
 _BLANKING_STEPS, _BLANKED_ROWS = 3, 8  # on every third step, every eighth row loses some cells
 _MOST_BLANKS = 8  # expected in one row; the cost grows as their square
 _AVERAGE_EVERY = 4  # steps
@@ -20,10 +21,14 @@ _AVERAGE_POWER = 3  # an iterate's weight in the average grows as this power of 
 
 
 class Descent:
-    """One run on a canonical batch, which can be looked at and then continued."""
+    """One run on a canonical batch, which can be looked at and then continued.
+
+    An easy table has few wrong rows to learn from. So as `ease` goes from 0 to 1, rows are jittered and must
+    be right by a wider margin.
+    """
 
     def __init__(
-        self, start: Components, family: Family, batch: Batch, priors: np.ndarray, seed: int
+        self, start: Components, family: Family, batch: Batch, priors: np.ndarray, ease: float, seed: int
     ) -> None:
         labelled = batch.classes != UNLABELLED
         self._rows, self._classes = batch.rows[labelled].astype(np.float32), batch.classes[labelled]
@@ -36,6 +41,8 @@ class Descent:
         self._average = self._frame.parameters.copy()
         self._mean, self._mean_square = np.zeros_like(self._average), np.zeros_like(self._average)
         self._steps = 0
+        self._margin = np.float32(np.interp(ease, (0, 1), _MARGINS))
+        self._jitter = (ease * _JITTER * _pooled_factor(start)).astype(np.float32) if ease else None
 
     def run_to(self, steps: int) -> Components:
         """The model after `steps` steps in all: an average of the latest, which has less of their noise."""
@@ -51,10 +58,13 @@ class Descent:
         shares = self._restore_priors()
         chosen, weights = self._draw()
         rows = self._rows[chosen]
+        if self._jitter is not None:
+            noise = self._generator.standard_normal(rows.shape, np.float32)
+            rows += noise * self._jitter if self._jitter.ndim == 1 else noise @ self._jitter.T
         if self._steps % _BLANKING_STEPS == 0:
             self._blank_a_few(rows)
         scores = frame.scores(rows)
-        slopes = tuning.loss_slopes(scores, self._classes[chosen], weights, self._bounds, np.float32(_MARGIN))
+        slopes = tuning.loss_slopes(scores, self._classes[chosen], weights, self._bounds, self._margin)
         gradient = frame.moments(slopes)
         # A class cannot gain weight, so take away the moments that the model itself expects: 1, 0 and I.
         expected = (np.bincount(self._owners, gradient[:, 0])[self._owners] * shares).astype(np.float32)
@@ -93,3 +103,11 @@ class Descent:
         positions = (np.arange(BATCH_ROWS) + self._generator.random(BATCH_ROWS)) / BATCH_ROWS
         chosen = np.searchsorted(self._cumulative[:-1], positions)
         return chosen, np.full(BATCH_ROWS, 1 / BATCH_ROWS, np.float32)
+
+
+def _pooled_factor(model: Components) -> np.ndarray:
+    """A square root of the components' mean covariance: (n,) if they are diagonal, otherwise (n, n)."""
+    gaussians = Gaussians.of(model)
+    weights = gaussians.weights if len(gaussians.covariances) > 1 else None
+    pooled = np.average(gaussians.covariances, axis=0, weights=weights)
+    return np.sqrt(pooled) if model.is_diagonal else np.linalg.cholesky(pooled)

@@ -1,10 +1,11 @@
 """The log-density below which a row is an outlier."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
-from gmmnet import kernels
+from gmmnet import blanks, kernels
 from gmmnet.components import Components
 from gmmnet.fitting.folds import Fold
 from gmmnet.fitting.gaussians import with_priors
@@ -24,12 +25,12 @@ def outlier_threshold(
     share = problem.settings.contamination
     if share is None:
         return None
-    offsets = problem.scaling.log_density_offsets(problem.sample.rows)
-    trained_on = _log_densities(problem, model, problem.batch.rows) + offsets
+    offsets = problem.scaling.outlier_score_offsets(problem.sample.rows)
+    trained_on = _outlier_scores(problem, model, problem.batch.rows) + offsets
     cut = _low_quantile(trained_on, problem.batch.weights, share)
     if folds:
         held_out = [
-            _log_densities(problem, fold_model, fold.held_out.rows) + offsets[fold.held_out_indices]
+            _outlier_scores(problem, fold_model, fold.held_out.rows) + offsets[fold.held_out_indices]
             for fold_model, fold in zip(fold_models, folds, strict=True)
         ]
         weights = np.concatenate([fold.held_out.weights for fold in folds])
@@ -37,11 +38,12 @@ def outlier_threshold(
     return cut - _ROUNDING_MARGIN
 
 
-def _log_densities(problem: Problem, model: Components, rows: np.ndarray) -> np.ndarray:
+def _outlier_scores(problem: Problem, model: Components, rows: np.ndarray) -> np.ndarray:
     if problem.width == 0:
         return np.zeros(len(rows))
-    scorer = kernels.Scorer(with_priors(model, problem.priors), rows.dtype)
-    return scorer.log_density(rows, problem.settings.n_jobs)
+    model = with_priors(model, problem.priors)
+    log_density = partial(kernels.Scorer(model, rows.dtype).log_density, n_jobs=problem.settings.n_jobs)
+    return log_density(rows) + blanks.typical_contribution(rows, model, log_density)
 
 
 def _low_quantile(values: np.ndarray, weights: np.ndarray, share: float) -> float:

@@ -37,10 +37,10 @@ class Scaling:
             components.class_bounds,
         )
 
-    def log_density_offsets(self, rows: np.ndarray) -> np.ndarray:
-        """(r,) what turns log-densities in standard units into the user's, constant columns included."""
+    def outlier_score_offsets(self, rows: np.ndarray) -> np.ndarray:
+        """(r,) what turns outlier scores in standard units into the user's, constant columns included."""
         offsets = -np.log(self.scales) - ~self.varying * np.log(2 * np.pi) / 2
-        return np.einsum("rn,n->r", ~np.isnan(rows), offsets)
+        return offsets.sum() - np.isnan(rows[:, ~self.varying]).sum(axis=1) / 2  # see blanks.py
 
 
 def measure_scaling(

@@ -35,6 +35,9 @@ _STRENGTHS = 4.0 ** np.arange(-4, 7)  # in rows for each column
 _ISOTROPIES = (1e-6, 1e-4, 1e-2, 0.1, 0.3, 1.0)
 _GridPoint = tuple[int, int]  # an index into each
 _USUAL: _GridPoint = (4, 3)  # one row a column, a tenth of it spherical
+# Held-out rows resemble the training rows more than fresh ones do, which flatters a weak prior, and tuning
+# can sharpen a model later. So each step below the usual strength must save this much log-loss.
+_WEAK_PRIOR_TOLL = 0.01
 _LEAST_PRIOR_GAIN = 0.002  # as a share of the loss
 
 
@@ -137,8 +140,11 @@ def _best_prior(
     def losses(point: _GridPoint) -> np.ndarray:
         return judge.losses(_models(fitted, _prior_at(problem, point)), tempered=problem.settings.tune)
 
-    is_searched = problem.settings.shrinkage == "auto"
-    best = _walk_downhill(lambda point: judge.shares @ losses(point), start) if is_searched else start
+    def cost(point: _GridPoint) -> float:
+        return judge.shares @ losses(point) + toll * max(_USUAL[0] - point[0], 0)
+
+    toll = _WEAK_PRIOR_TOLL if problem.settings.tune and len(problem.class_rows) > 1 else 0
+    best = _walk_downhill(cost, start) if problem.settings.shrinkage == "auto" else start
     return best, losses(best)
 
 

@@ -22,6 +22,7 @@ from gmmnet.fitting.tilt import tilt_towards
 
 _STOPS = (12, 32, 80, 200)  # step counts at which the folds are judged
 _SHORTFALL = 0.02  # of the loss that a temperature promised; a tilt that comes this near has done its job
+_EASY_LOSSES = (0.07, 0.15)  # held out: a table is easy below the first, and hard above the second
 _MAX_WORK = 10**11  # multiplications in one descent; past it, only a temperature is fitted
 
 
@@ -44,6 +45,7 @@ class Schedule:
     """How to tune, as found on the folds."""
 
     before: Tempering
+    ease: float  # from 0 for a hard table to 1 for an easy one
     steps: int
     after: Tempering | None  # None where there are no steps
     loss: float  # held out
@@ -64,9 +66,10 @@ def plan(
     stops = [steps for steps in _STOPS if steps * step_work <= _MAX_WORK]
     untuned_loss = judge.mean_loss(models)
     start = _best_tempering(models, family, judge, priors, may_tilt=bool(stops))
-    best, best_models = Schedule(start.tempering, 0, None, start.loss, untuned_loss), start.models
+    ease = float(np.interp(start.loss, _EASY_LOSSES, (1, 0)))
+    best, best_models = Schedule(start.tempering, ease, 0, None, start.loss, untuned_loss), start.models
     if stops:
-        steps, descended = _best_descent(start.models, family, judge, priors, stops, seed)
+        steps, descended = _best_descent(start.models, family, judge, best, stops, seed)
         end = _best_tempering(descended, family, judge, priors, may_tilt=True)
         if end.loss < best.loss:
             best, best_models = replace(best, steps=steps, after=end.tempering, loss=end.loss), end.models
@@ -77,7 +80,7 @@ def tune(model: Components, family: Family, batch: Batch, schedule: Schedule, se
     model = schedule.before.apply(model, family)
     if schedule.after is None:
         return model
-    descent = Descent(model, family, batch, schedule.before.priors, seed)
+    descent = Descent(model, family, batch, schedule.before.priors, schedule.ease, seed)
     return schedule.after.apply(descent.run_to(schedule.steps), family)
 
 
@@ -104,13 +107,16 @@ def _best_descent(
     models: Sequence[Components],
     family: Family,
     judge: Judge,
-    priors: np.ndarray,
+    schedule: Schedule,
     stops: list[int],
     seed: int,
 ) -> tuple[int, list[Components]]:
     """Descend while the loss that the models would have once tempered falls. Returns the steps and models."""
     pairs = zip(models, judge.folds, strict=True)
-    descents = [Descent(model, family, fold.training, priors, seed) for model, fold in pairs]
+    descents = [
+        Descent(model, family, fold.training, schedule.before.priors, schedule.ease, seed)
+        for model, fold in pairs
+    ]
     best, least = (0, list(models)), np.inf
     with progress.task("Tuning", len(stops)) as advance:
         for steps in stops:
