@@ -3,12 +3,13 @@
 import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gmmnet import fields, limits
+from gmmnet import blanks, fields, limits
 from gmmnet.components import Components, whiten
 from gmmnet.errors import RefusalError
 from gmmnet.rows import as_real_rows
@@ -103,10 +104,10 @@ class Mixture:
         return scorer.log_density(rows, n_jobs)
 
     def outlier(self, X: Any, n_jobs: int | None = None) -> np.ndarray:
-        """(rows,): whether the log-density is below `outlier_threshold`."""
+        """(rows,): whether the log-density is below `outlier_threshold`. Blank cells count as typical."""
         if self.outlier_threshold is None:
             raise RefusalError("This mixture has no outlier threshold. Give it one, or use score_samples.")
-        return self.score_samples(X, n_jobs) < self.outlier_threshold
+        return self._outlier_scores(X, n_jobs) < self.outlier_threshold
 
     def sample(self, n: int = 1, random_state: Any = None) -> tuple[np.ndarray, np.ndarray]:
         """Draw n rows in random order. Returns them, (n, columns), and their labels, as scikit-learn does."""
@@ -142,6 +143,20 @@ class Mixture:
 
     def _replace(self, **changes: Any) -> "Mixture":
         return Mixture(**self.__getstate__() | changes)
+
+    def _outlier_scores(self, X: Any, n_jobs: int | None = None, log_density: Any = None) -> Any:
+        """(rows,): what the threshold is compared with. Pass X's `log_density` if it is already known."""
+        scorer, rows = self._prepare(X)
+        scores = scorer.log_density(rows, n_jobs) if log_density is None else log_density
+        scoring = partial(self.score_samples, n_jobs=n_jobs)
+        if isinstance(rows, np.ndarray):
+            return scores + blanks.typical_contribution(rows, self._components, scoring)
+        incomplete = rows.isnan().any(dim=1)
+        on_host = rows[incomplete].double().numpy(force=True)
+        scores[incomplete] += scores.new_tensor(
+            blanks.typical_contribution(on_host, self._components, scoring)
+        )
+        return scores
 
     def _prepare(self, X: Any) -> tuple[Any, Any]:
         """The scorer for X's precision and device, and X as checked rows."""

@@ -78,7 +78,7 @@ def _results(model: Model, rows: np.ndarray) -> dict[str, Column]:
         results = {} if is_density(model) else _by_class(model, "p_", model.predict_proba(rows, n_jobs=1))
         results["log_density"] = log_density
         if model.outlier_threshold is not None:
-            results["outlier"] = log_density < model.outlier_threshold
+            results["outlier"] = model._outlier_scores(rows, 1, log_density) < model.outlier_threshold
         return results
     if model.output == "raw":
         return _by_class(model, "score_", model.scores(rows))

@@ -51,10 +51,10 @@ class MixtureDensity(DensityMixin, MixtureEstimator):
         return self.fit(X, y, sample_weight, groups).predict(X)
 
     def decision_function(self, X: Any) -> Any:
-        """(rows,): the log-density less `offset_`, which is negative for an outlier."""
+        """(rows,): the log-density less `offset_`, negative for an outlier. Blank cells count as typical."""
         if self.offset_ is None:
             raise RefusalError("With contamination=None there is no threshold. Use score_samples.")
-        return self.score_samples(X) - self.offset_
+        return self._score(Mixture._outlier_scores, X) - self.offset_
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The mean log-density of the rows."""

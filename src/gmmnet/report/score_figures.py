@@ -9,7 +9,7 @@ from matplotlib.colors import to_rgb
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from gmmnet import logspace
-from gmmnet.report.evaluation import Evaluation, Model
+from gmmnet.report.evaluation import Evaluation, Model, outlier_scores
 from gmmnet.report.sample import Sample
 from gmmnet.report.style import (
     BLUE,
@@ -97,7 +97,8 @@ def wilson_interval(shares: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, n
 
 def draw_outliers(ax: Axes, model: Model, sample: Sample) -> None:
     """A histogram of log-densities, with the threshold. Rows too far left for the axis share one bar."""
-    scores = logspace.log_sum_exp(model.log_joint(sample.rows)).astype(np.float64)
+    log_density = logspace.log_sum_exp(model.log_joint(sample.rows)).astype(np.float64)
+    scores = outlier_scores(model, sample.rows, log_density)
     threshold = model.outlier_threshold
     edges = _score_edges(scores, threshold)
     counts, _ = np.histogram(np.clip(scores, edges[0], edges[-1]), edges)
