@@ -68,8 +68,9 @@ class RegionCertificate:
 
     def __str__(self) -> str:
         return _paragraphs(
-            f"At {self.margin:.6g} or more from every boundary, each score is within {self.error:.3g} of 1 "
-            "inside its region and of 0 outside it. Nearer to a boundary nothing is promised.",
+            f"At {self.margin:.6g} or more from every boundary, each region's score is within "
+            f"{self.error:.3g} of 1 inside it and of 0 outside it. The background always scores 0.5. "
+            "Nearer to a boundary nothing is promised.",
             f"Rounding error is {self.rounding}.",
         )
 

@@ -113,6 +113,26 @@ def test_falling_back_to_float64_is_announced(caplog):
     assert "uses float64" in caplog.text
 
 
+@pytest.mark.parametrize("covariances", [[[1.0], [1.0]], [[[1.0]], [[1.0]]], [[[1.0]]]])
+def test_the_default_precision_can_hold_the_rows(covariances, caplog):
+    # Float32 values near 1e8 are 8 apart, so in float32 both means would be one row.
+    mixture = gmmnet.Mixture([0.5, 0.5], [[1e8 - 2], [1e8 + 2]], covariances, [0, 1])
+    with caplog.at_level(logging.INFO, "gmmnet"):
+        network = gmmnet.compile(mixture)
+        assert network.predict(mixture.means.astype(network.dtype)).tolist() == [0, 1]
+        assert "uses float64" in caplog.text
+        assert compare(mixture)[0].dtype == "float64"
+        assert gmmnet.compile(mixture, dtype="float32").dtype == np.float32
+    assert "by about 2.3. Subtract the offset" in caplog.text  # 8 / √12
+
+
+def test_exact_compiles_however_low_the_outlier_threshold():
+    network = gmmnet.compile(gmmnet.Mixture([1.0], [[0.0]], [[1.0]], outlier_threshold=-5000))
+    assert network.certificate.log_threshold < -5000
+    assert network.outlier([[99.0], [101.0]]).tolist() == [False, True]
+    assert network.log_joint([[99.0]])[0, 0] == pytest.approx(-4901.418939, abs=1e-6)
+
+
 def test_the_certificate_says_whether_rounding_is_proved():
     bounded, estimated = (gmmnet.compile(standard_normal(n), "sigmoid", 0.1).certificate for n in (8, 48))
     assert (bounded.rounding, estimated.rounding) == ("bounded", "estimated")

@@ -30,8 +30,8 @@ def test_totals_match_scikit_learn_however_the_table_is_cut(pieces):
     assert found.log_loss == pytest.approx(metrics.log_loss(y, softmax(log_joint, axis=1)))
     assert (found.confusion == metrics.confusion_matrix(y, predicted)).all()
     assert found.mean_log_density == pytest.approx(log_density.mean())
-    assert found.outliers == (log_density < -9).sum() > 0
-    assert [row for _, row, _ in found.least_likely] == log_density.argsort()[:5].tolist()
+    assert found.outliers == mixture.outlier(X).sum() > 0
+    assert [row for _, row, _ in found.least_likely] == mixture._outlier_scores(X).argsort()[:5].tolist()
     confidence = softmax(log_joint, axis=1).max(axis=1)
     assert found.calibration.sum(axis=0) == pytest.approx([700, confidence.sum(), (y == predicted).sum()])
 
@@ -69,7 +69,7 @@ def test_a_row_that_a_network_cannot_score_has_equal_probabilities():
     ("classes", "labels", "expected"),
     [
         ([-1, 7], ["7", "7.0", "007", "-1", "x", "nan", ""], [1, 1, 1, 0, UNSEEN, UNSEEN, BLANK]),
-        (["007", "7"], ["7", "007", "7.0"], [1, 0, UNSEEN]),
+        (["007", "7"], ["7", "007", "07"], [1, 0, UNSEEN]),
         ([False, True], ["TRUE", "false", "1"], [1, 0, 1]),
         ([2**60, 2**60 + 1], [str(2**60 + 1), "+-1"], [1, UNSEEN]),
     ],
@@ -86,3 +86,16 @@ def test_the_sample_of_a_sorted_table_is_bounded_and_fair():
     assert len(np.unique(rows)) == len(rows) == 20_000
     assert (truth == (rows >= 50_000)).all()
     assert truth[:4000].mean() == pytest.approx(0.75, abs=0.03)
+
+
+@pytest.mark.parametrize(
+    ("classes", "labels", "expected"),
+    [
+        (["0.0", "1.0"], ["1", "0", "1.0", "2"], [1, 0, 1, UNSEEN]),
+        (["false", "true"], ["True", "FALSE"], [1, 0]),
+        (["007", "1.10", "a"], ["7", "1.1", "A", "a.0"], [UNSEEN] * 4),
+        (["1", "1.0", "TRUE", "true"], ["1.0", "1", "True"], [1, 0, UNSEEN]),
+    ],
+)
+def test_text_classes_match_another_programs_spelling(classes, labels, expected):
+    assert class_indices(np.array(classes), coded(labels), len(labels)).tolist() == expected

@@ -14,7 +14,7 @@ from gmmnet.compiler import deep_relu, exact, relu, smooth, staircase
 from gmmnet.compiler.arithmetic import FLOAT32, FLOAT64, Arithmetic
 from gmmnet.compiler.budget import LARGEST_WORKING_DELTA
 from gmmnet.compiler.plan import Construction, Problem
-from gmmnet.compiler.verdict import Verdict, judge
+from gmmnet.compiler.verdict import Verdict, input_obstacle, judge
 from gmmnet.errors import RefusalError
 from gmmnet.fields import finite_number
 from gmmnet.mixture import Mixture
@@ -40,6 +40,8 @@ NETWORK_KINDS = tuple(_KINDS)
 
 # Every number of two digits, so that a suggestion is printed just as it was tried.
 _ROUND_DELTAS = [float(f"{digits}e{exponent}") for exponent in range(-17, -1) for digits in range(10, 100)]
+
+_notify = logging.getLogger("gmmnet").info
 
 
 @dataclass(frozen=True)
@@ -72,7 +74,8 @@ def compile(
     That holds wherever a score is above the certificate's threshold, as it is for all but a share `q` of
     the mixture's own rows. `network` is "exact", "sigmoid", "softplus", "tanh", "relu", "deep-relu" or
     "staircase". For "exact", `delta` is only a ceiling, and the certificate gives the rounding bound.
-    Without a `dtype`, the network is float32 if that can keep the promise, and otherwise float64.
+    Without a `dtype`, the network is float32 if that can keep the promise and hold the mixture's rows,
+    and otherwise float64.
 
     A request that cannot hold is refused, with the precision, delta or network that would.
     """
@@ -120,8 +123,10 @@ class Request:
         if plan is None or verdict.certificate is None:
             raise RefusalError(self._refusal(kind, construction, verdict))
         if arithmetic != self.precisions[0]:
-            obstacle = judge(construction, self.problem_in(self.precisions[0])).obstacle
-            logging.getLogger("gmmnet").info("The %s network uses float64. In float32 %s.", kind, obstacle)
+            obstacle = self._judge(construction, self.precisions[0]).obstacle
+            _notify("The %s network uses float64. In float32 %s.", kind, obstacle)
+        elif arithmetic == FLOAT32 and (obstacle := input_obstacle(verdict.problem)):
+            _notify("In float32 %s. Subtract the offset before fitting, or use float64.", obstacle)
         metadata = self.mixture.metadata
         return Network(
             kind=kind,
@@ -151,10 +156,17 @@ class Request:
 
     def _verdict(self, construction: Construction) -> Verdict:
         for arithmetic in self.precisions:
-            verdict = judge(construction, replace(self.problem_in(arithmetic), delta=self.delta))
+            verdict = self._judge(construction, arithmetic)
             if verdict.certificate:
                 break
         return verdict
+
+    def _judge(self, construction: Construction, arithmetic: Arithmetic) -> Verdict:
+        problem = replace(self.problem_in(arithmetic), delta=self.delta)
+        # A caller who names the type may have rows that are already in it.
+        if arithmetic != self.precisions[-1] and (obstacle := input_obstacle(problem)):
+            return Verdict(problem, None, obstacle=obstacle)
+        return judge(construction, problem)
 
     def _holds(self, construction: Construction) -> bool:
         return self._verdict(construction).certificate is not None

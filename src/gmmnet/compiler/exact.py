@@ -7,7 +7,8 @@ import numpy as np
 from scipy.special import chdtri
 
 from gmmnet.activations import EXP, IDENTITY, SQUARE
-from gmmnet.compiler.arithmetic import FUNCTION_ROUNDINGS, Arithmetic
+from gmmnet.compiler.arithmetic import FLOAT64, FUNCTION_ROUNDINGS, Arithmetic
+from gmmnet.compiler.budget import interval_width
 from gmmnet.compiler.plan import Plan, Problem
 from gmmnet.factors import Block, SegmentSum
 from gmmnet.layer import Layer
@@ -50,6 +51,9 @@ def _plan(problem: Problem, log_threshold: float) -> Plan:
     # The network runs as a log-sum-exp, which needs no range, but its dense copy does. That copy is
     # promised unless the columns are so many that one Gaussian's own tail takes half of the range.
     promises_dense_copy = chdtri(width, problem.q) / 2 <= log_range
+    # Nor does a very low outlier threshold stand in the way, where there is no wider type to turn to.
+    tail_bottom = problem.log_tail - interval_width(problem.delta) - math.log(problem.largest_class)
+    span = top - (tail_bottom if problem.arithmetic == FLOAT64 else bottom)
     return Plan(
         hidden_units=(count * width, count),
         parameters=whitening.parameters() + count * width + width + count + problem.classes,
@@ -58,7 +62,7 @@ def _plan(problem: Problem, log_threshold: float) -> Plan:
         log_threshold=log_threshold,
         allowance=math.log1p(problem.delta),
         rounding_error=rounding_error,
-        range_needed=top - bottom if promises_dense_copy else 0.0,
+        range_needed=span if promises_dense_copy else 0.0,
         range_available=2 * log_range,
         only_rounds=True,
     )

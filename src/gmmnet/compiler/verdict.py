@@ -41,6 +41,16 @@ def judge(construction: Construction, problem: Problem) -> Verdict:
     return verdicts[0]
 
 
+def input_obstacle(problem: Problem) -> str:
+    """A certificate covers a row as it arrives, which helps nobody if the type cannot hold the rows."""
+    with np.errstate(all="ignore"):
+        moved = problem.whitening.input_rounding
+    if moved <= problem.delta:
+        return ""
+    size = f"about {moved:.2g}" if math.isfinite(moved) else "any amount"
+    return f"the rows are so far from zero for their spread that rounding them moves a log-score by {size}"
+
+
 def _judge_plan(plan: Plan, problem: Problem) -> Verdict:
     if obstacle := _size_obstacle(plan, problem) or _range_obstacle(plan, problem):
         return Verdict(problem, plan, obstacle=obstacle)

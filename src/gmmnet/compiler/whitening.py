@@ -65,6 +65,15 @@ class Whitening:
         """How often one term of a first-layer unit can be rounded."""
         return (1 if self.components.is_diagonal else len(self.centre)) + _ROUNDINGS_BESIDE_THE_SUM
 
+    @property
+    def input_rounding(self) -> float:
+        """How far a log-score typically moves when a component's own row is rounded to the network's type."""
+        components = self.components
+        steps = np.spacing(np.abs(components.means).astype(self.centre.dtype)).astype(np.float64)
+        whiteners = components.whiteners
+        sharpness = whiteners if components.is_diagonal else np.linalg.norm(whiteners, axis=1)
+        return float(np.linalg.norm(sharpness * steps, axis=1).max() / math.sqrt(12))
+
     def factors(self, scales: np.ndarray | float = 1.0) -> tuple[Factor, ...]:
         """The chain from x − centre to every component's (y + shift) · scale, with one scale or (k,)."""
         count, width = self.shifts.shape

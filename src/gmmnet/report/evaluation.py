@@ -1,5 +1,6 @@
 """How a model does on a table: exact counts over any number of rows, in one pass and bounded memory."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -105,6 +106,11 @@ def has_class_scores(model: Model) -> bool:
     return isinstance(model, Mixture) or model.output != "raw"
 
 
+def outlier_scores(model: Model, rows: np.ndarray, log_density: np.ndarray) -> np.ndarray:
+    """(rows,): what the model compares with its threshold. Only a mixture can allow for blank cells."""
+    return model._outlier_scores(rows, log_density=log_density) if isinstance(model, Mixture) else log_density
+
+
 def predicted_indices(model: Model, rows: np.ndarray) -> np.ndarray:
     """(rows,): each prediction as an index into `model.classes`, which a network need not keep sorted."""
     order = np.argsort(model.classes)
@@ -114,14 +120,27 @@ def predicted_indices(model: Model, rows: np.ndarray) -> np.ndarray:
 def class_indices(classes: np.ndarray, labels: Labels | None, rows: int) -> np.ndarray:
     """(rows,): each label's index in `classes`, or BLANK or UNSEEN.
 
-    Text classes match as typed. Number classes match by value, so a table's "7.0" is class 7.
+    Number classes match by value, so a table's "7.0" is class 7. Text classes match as typed or, failing
+    that, as another program would have written them: "7.0" for "7", and "TRUE" for "true".
     """
     if labels is None:
         return np.full(rows, BLANK)
     distinct, codes = labels
-    read = str if classes.dtype.kind == "U" else _as_number
     positions = {label: index for index, label in enumerate(classes.tolist())}
-    return np.array([*(positions.get(read(label), UNSEEN) for label in distinct), BLANK])[codes]
+    if classes.dtype.kind == "U":
+        respelt: dict[str, int] = {}
+        for label, index in positions.items():  # a spelling that two classes share names neither
+            respelt[_respelt(label)] = UNSEEN if _respelt(label) in respelt else index
+        found = [positions.get(text, respelt.get(_respelt(text), UNSEEN)) for text in map(str, distinct)]
+    else:
+        found = [positions.get(_as_number(label), UNSEEN) for label in distinct]
+    return np.array([*found, BLANK])[codes]
+
+
+def _respelt(text: str) -> str:
+    if text.lower() in ("false", "true"):
+        return text.lower()
+    return text.removesuffix(".0") if re.fullmatch(r"-?[0-9]+\.0", text) else text
 
 
 def _as_number(label: Any) -> float | None:
@@ -139,7 +158,7 @@ def _add(totals: Evaluation, model: Model, rows: np.ndarray, truth: np.ndarray) 
         log_joint = model.log_joint(rows)
         predicted = log_joint.argmax(axis=1)
         _add_probabilities(totals, log_joint, truth, predicted)
-        _add_densities(totals, model, log_joint, predicted)
+        _add_densities(totals, model, rows, log_joint, predicted)
     else:
         predicted = predicted_indices(model, rows)
     known = truth >= 0
@@ -166,13 +185,16 @@ def _add_probabilities(
         totals.calibration[:, column] += np.bincount(bands, weights, minlength=len(totals.calibration))
 
 
-def _add_densities(totals: Evaluation, model: Model, log_joint: np.ndarray, predicted: np.ndarray) -> None:
+def _add_densities(
+    totals: Evaluation, model: Model, rows: np.ndarray, log_joint: np.ndarray, predicted: np.ndarray
+) -> None:
     log_density = logspace.log_sum_exp(log_joint)
     totals.summed_log_density += float(log_density.sum(dtype=np.float64))
+    scores = outlier_scores(model, rows, log_density)
     if totals.outliers is not None:
-        totals.outliers += int((log_density < model.outlier_threshold).sum())
+        totals.outliers += int((scores < model.outlier_threshold).sum())
     if totals.certified is not None and isinstance(model, Network):
         totals.certified += int(model._row_test.passes(log_joint).sum())
-    lowest = np.argsort(log_density, kind="stable")[:_EXAMPLES].tolist()
-    found = [(float(log_density[row]), totals.rows + row, int(predicted[row])) for row in lowest]
+    lowest = np.argsort(scores, kind="stable")[:_EXAMPLES].tolist()
+    found = [(float(scores[row]), totals.rows + row, int(predicted[row])) for row in lowest]
     totals.least_likely = tuple(sorted([*totals.least_likely, *found])[:_EXAMPLES])
