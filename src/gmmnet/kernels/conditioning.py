@@ -92,7 +92,9 @@ def condition(model: Any, component: int, patterns: Any, has_factor: bool) -> An
                 slot * lanes + lane
             ]
     weights = model.streams + matrix * (width * (width + 1) // 2)
-    squares = whiten_tile(completed, weights, patterns.zeros, width, patterns.spare, False)
+    squares = whiten_tile(
+        completed, weights, patterns.zeros, width, patterns.spare, False, fill_tile(completed, 0.0)
+    )
     return model.log_peaks[component] - load_tile(patterns.log_peak) - squares * 0.5
 
 

@@ -11,10 +11,9 @@ import numpy as np
 
 from gmmnet.components import Components
 from gmmnet.kernels.moments import Moments
-from gmmnet.kernels.packing import pack
 from gmmnet.kernels.pieces import WeightedRows
 from gmmnet.kernels.scattered import Conditioner
-from gmmnet.kernels.scoring import LOG_JOINT, score_complete_rows
+from gmmnet.kernels.scoring import LOG_JOINT, CompleteScorer
 from gmmnet.kernels.sharing import sum_complete_rows
 from gmmnet.logspace import segment_log_sum_exp
 
@@ -107,11 +106,8 @@ class _Marginal:
         components = self._components
         if not len(self._observed):
             return segment_log_sum_exp(components.log_peaks[None], components.class_bounds)
-        joint, packed = (
-            np.empty((len(rows), len(components.class_bounds) - 1)),
-            pack(components, np.dtype(np.float64)),
-        )
-        score_complete_rows(self._observed_cells(rows), packed, LOG_JOINT, joint, n_jobs)
+        joint = np.empty((len(rows), len(components.class_bounds) - 1))
+        CompleteScorer(components, joint.dtype).fill(joint, self._observed_cells(rows), LOG_JOINT, n_jobs)
         return joint
 
     def moments(self, table: WeightedRows, n_jobs: int | None) -> Moments:

@@ -85,7 +85,7 @@ class Conditioner:
         width, count = self._gaussians.width, len(self._gaussians.log_peaks)
         depth = 0 if self._gaussians.family == DIAGONAL else int(np.isnan(rows).sum(axis=1).max())
         vectors = count + 6 * tile_height(width) + 3 + depth * (1 + depth + width)
-        return aligned_zeros(vectors * _LANES, np.float64), np.zeros((width + 1) * _LANES, np.int64)
+        return aligned_zeros(vectors * _LANES, np.dtype(np.float64)), np.zeros((width + 1) * _LANES, np.int64)
 
 
 @Kernel

@@ -8,8 +8,8 @@ import numpy as np
 from gmmnet import logspace
 from gmmnet.components import Components
 from gmmnet.kernels.missing import Marginals
-from gmmnet.kernels.packing import pack, working_precision
-from gmmnet.kernels.scoring import BEST_CLASS, LOG_DENSITY, LOG_JOINT, PROBABILITIES, score_complete_rows
+from gmmnet.kernels.packing import working_precision
+from gmmnet.kernels.scoring import BEST_CLASS, LOG_DENSITY, LOG_JOINT, PROBABILITIES, CompleteScorer
 from gmmnet.kernels.threads import check_jobs
 from gmmnet.rows import refuse_infinity
 
@@ -33,9 +33,9 @@ class Scorer:
     def __init__(self, components: Components, dtype: Any, columns: tuple[str, ...] | None = None) -> None:
         self._components, self._columns, self._dtype = components, columns, np.dtype(dtype)
         self._precision = working_precision(components, dtype)
-        self._packed = pack(components, self._precision)
+        self._complete, self._width = CompleteScorer(components, self._precision), components.means.shape[1]
         self._classes = len(components.class_bounds) - 1
-        self._batch_rows = _BATCH_CELLS // (self._packed.width + self._classes)
+        self._batch_rows = _BATCH_CELLS // (self._width + self._classes)
 
     def log_joint(self, rows: np.ndarray, n_jobs: int | None = None) -> np.ndarray:
         return self._run(rows, LOG_JOINT, np.empty((len(rows), self._classes), self._dtype), n_jobs)
@@ -78,9 +78,12 @@ class Scorer:
 
     def _batches(self, rows: np.ndarray, n_jobs: int | None) -> list[slice]:
         check_jobs(n_jobs)
-        if rows.ndim != 2 or rows.shape[1] != self._packed.width:  # the kernel checks no index
-            raise ValueError(f"Expected rows of {self._packed.width} columns, not shape {rows.shape}.")
-        return [slice(start, start + self._batch_rows) for start in range(0, len(rows), self._batch_rows)]
+        if rows.ndim != 2 or rows.shape[1] != self._width:  # the kernel checks no index
+            raise ValueError(f"Expected rows of {self._width} columns, not shape {rows.shape}.")
+        size = self._batch_rows
+        if len(rows) <= size:
+            return [slice(0, size)]
+        return [slice(start, start + size) for start in range(0, len(rows), size)]
 
     def _score_batch(
         self, rows: np.ndarray, first_row: int, output: int, results: np.ndarray, n_jobs: int | None
@@ -89,7 +92,7 @@ class Scorer:
         if output in (PROBABILITIES, BEST_CLASS) and len(self._common_columns):
             rows = self._without_common_term(rows)
         scores = results if results.dtype == self._precision else np.empty(results.shape, self._precision)
-        incomplete = score_complete_rows(rows, self._packed, output, scores, n_jobs)
+        incomplete = self._complete.fill(scores, rows, output, n_jobs)
         if len(incomplete):
             refuse_infinity(rows, self._columns, first_row)
             joint = _rounded(self._marginals.log_joint(rows[incomplete], n_jobs), self._precision)
@@ -99,7 +102,7 @@ class Scorer:
 
     def _without_common_term(self, rows: np.ndarray) -> np.ndarray:
         """A row far off in a common column adds one huge term to all scores, which rounds their gaps away."""
-        cells, means = rows[:, self._common_columns], self._packed.means[0, self._common_columns]
+        cells, means = rows[:, self._common_columns], self._complete.packed.means[0, self._common_columns]
         if not ((cells != means) & np.isfinite(cells)).any():
             return rows
         rows = rows.copy()

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from gmmnet.components import Components
 from gmmnet.kernels.compiling import Kernel, inline, regain_gil, release_gil
 from gmmnet.kernels.elementary import exp, log
-from gmmnet.kernels.packing import Packed
+from gmmnet.kernels.packing import pack
 from gmmnet.kernels.threads import cut_rows, in_order
 from gmmnet.kernels.tiles import (
     NO_ROWS,
@@ -39,26 +40,39 @@ _TILES_FOR_LARGE_MODELS = 4
 _BRIEF_OPERATIONS = 2**21  # done sooner than the GIL could be handed to another thread and back
 
 
-def score_complete_rows(
-    rows: np.ndarray, packed: Packed, output: int, results: np.ndarray, n_jobs: int | None
-) -> np.ndarray:
-    """Fills `results`. Returns the indices of the rows that it leaves out for a cell that is not finite."""
-    lanes = TILE_BYTES // rows.itemsize
-    is_large = packed.whiteners.nbytes > _CACHED_WEIGHT_BYTES
-    tiles = min(_TILES_FOR_LARGE_MODELS, len(rows) // lanes + 1) if is_large else 1
-    vectors = (2 * tiles + 2) * tile_height(packed.width) + (_BATCH + len(packed.class_bounds)) * tiles
-    operations = packed.whiteners.size + packed.offsets.size + 24 * len(packed.offsets)
-    incomplete = np.zeros(len(rows), np.uint8)
-    is_brief = max(len(rows), lanes) * operations < _BRIEF_OPERATIONS
+class CompleteScorer:
+    """Packed components, with the sizes that the kernel needs worked out once."""
 
-    def score(piece: slice) -> int:
-        scratch = aligned_zeros(vectors * lanes, rows.dtype)
-        return _score(
-            rows[piece], packed, tiles, scratch, output, results[piece], incomplete[piece], is_brief
+    def __init__(self, components: Components, precision: np.dtype) -> None:
+        self.packed = packed = pack(components, precision)
+        self._lanes = TILE_BYTES // precision.itemsize
+        self._operations = packed.whiteners.size + packed.offsets.size + 24 * len(packed.offsets)  # a row's
+        self._tiles = _TILES_FOR_LARGE_MODELS if packed.whiteners.nbytes > _CACHED_WEIGHT_BYTES else 1
+        self._height = tile_height(packed.width)
+        self._vectors = 2 * self._height + _BATCH + len(packed.class_bounds)  # of scratch, for each tile
+
+    def fill(self, results: np.ndarray, rows: np.ndarray, output: int, n_jobs: int | None) -> np.ndarray:
+        """Returns the indices of the rows that it leaves out, for a cell that is not finite."""
+        count = len(rows)
+        incomplete = np.zeros(count, np.uint8)
+        if max(count, self._lanes) * self._operations < _BRIEF_OPERATIONS:
+            found = _score(rows, self.packed, 1, self._scratch(1), output, results, incomplete, True)
+        else:
+            tiles = min(self._tiles, count // self._lanes + 1)
+
+            def score(piece: slice) -> int:
+                cells, scratch = rows[piece], self._scratch(tiles)
+                return _score(
+                    cells, self.packed, tiles, scratch, output, results[piece], incomplete[piece], False
+                )
+
+            found = sum(in_order(score, cut_rows(count, self._operations), n_jobs))
+        return incomplete.view(bool).nonzero()[0] if found else NO_ROWS
+
+    def _scratch(self, tiles: int) -> np.ndarray:
+        return aligned_zeros(
+            (self._vectors * tiles + 2 * self._height) * self._lanes, self.packed.means.dtype
         )
-
-    found = score(slice(None)) if is_brief else sum(in_order(score, cut_rows(len(rows), operations), n_jobs))
-    return incomplete.view(bool).nonzero()[0] if found else NO_ROWS
 
 
 @partial(Kernel, releases_gil=False)
@@ -94,7 +108,7 @@ def _score(
             first, last, tops = bounds[index], bounds[index + 1], joint + index * tiles * lanes
             for batch in range(first, last, _BATCH):
                 end = min(batch + _BATCH, last)
-                anchor = score_components(model, batch, end, block, tiles, workspace, anchor, scores)
+                anchor = score_components(model, batch, end, block, count, workspace, anchor, scores)
                 _log_sum_exp(scores, end - batch, tiles, batch == first, end == last, tops, sums)
         _write(joint, classes, tiles, output, count, pointer(results) + start * results.shape[1])
     regain_gil(thread)

@@ -120,7 +120,7 @@ def _sum(
             for row in range(count):
                 row_weights[row] = 0.0 if left_out[start + row] else pointer(weights)[start + row]
             score_components(
-                model, first, last, memory.block, tiles, memory.for_scoring, np.int64(-1), memory.scores
+                model, first, last, memory.block, count, memory.for_scoring, np.int64(-1), memory.scores
             )
             log_likelihood += normalise(memory.scores, last - first, tiles, row_weights, memory.densities)
             for component in range(first, last):

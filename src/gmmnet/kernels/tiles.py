@@ -14,6 +14,7 @@ from gmmnet.kernels.elementary import exp
 from gmmnet.kernels.packing import DIAGONAL, FULL, TIED
 from gmmnet.kernels.vectors import (
     bits,
+    fill_strip,
     fill_tile,
     load_tile,
     lowest_bit,
@@ -23,6 +24,7 @@ from gmmnet.kernels.vectors import (
     register_lanes,
     step_bytes,
     store,
+    strip_lanes,
     tile_lanes,
     transpose_four,
     where,
@@ -122,15 +124,16 @@ def _clear_incomplete(tile: Any, width: int, incomplete: Any) -> int:
 
 @subroutine
 def score_components(
-    model: Any, first: int, last: int, block: Any, tiles: int, workspace: Any, anchor: int, scores: Any
+    model: Any, first: int, last: int, block: Any, count: int, workspace: Any, anchor: int, scores: Any
 ) -> int:
-    """Stores the log-scores of components `first:last` as (components, tiles) vectors.
+    """Stores the log-scores of components `first:last` on `count` rows, as (components, tiles) vectors.
 
     `workspace` is a tile of zeros, a spare tile, and the block centred on `anchor` unless that is -1.
     Returns the anchor that it is centred on afterwards.
     """
     lanes, width = tile_lanes(block), model.width
     step = tile_height_of(width) * lanes
+    tiles, zero = (count + lanes - 1) // lanes, fill_tile(block, 0.0)
     zeros, spare, centred = workspace, workspace + step, workspace + 2 * step
     for component in range(first, last):
         if model.anchors[component] != anchor:
@@ -144,13 +147,18 @@ def score_components(
                     spare if model.family == TIED else rows,
                 )
                 if model.family == TIED:
-                    whiten_tile(spare, model.whiteners, zeros, width, rows, True)
+                    whiten_tile(spare, model.whiteners, zeros, width, rows, True, zero)
         offsets = model.offsets + component * width
+        triangle = model.whiteners + component * (width * (width + 1) // 2)
+        if model.family == FULL and count <= strip_lanes(block):  # a few rows need not pay for a whole tile
+            strip = whiten_tile(centred, triangle, offsets, width, spare, False, fill_strip(block, 0.0))
+            store(scores, model.log_peaks[component] - strip * 0.5)
+            scores += lanes
+            continue
         for tile in range(tiles):
             rows = centred + tile * step
             if model.family == FULL:
-                weights = model.whiteners + component * (width * (width + 1) // 2)
-                squares = whiten_tile(rows, weights, offsets, width, spare, False)
+                squares = whiten_tile(rows, triangle, offsets, width, spare, False, zero)
             elif model.family == DIAGONAL:
                 squares = _diagonal_distance(rows, model.whiteners + component * width, offsets, width)
             else:
@@ -185,11 +193,16 @@ def _centre(tile: Any, point: Any, width: int, centred: Any) -> None:
 
 @inline
 def _diagonal_distance(tile: Any, scales: Any, offsets: Any, width: int) -> Any:
-    squares = fill_tile(tile, 0.0)
-    for column in range(width):
-        y = load_tile(tile + column * tile_lanes(tile)) * scales[column] + offsets[column]
-        squares += y * y
-    return squares
+    """Even and odd columns have a sum each, so that neither waits for the other."""
+    lanes, even, odd = tile_lanes(tile), fill_tile(tile, 0.0), fill_tile(tile, 0.0)
+    if width & 1:
+        y = load_tile(tile) * scales[0] + offsets[0]
+        odd = y * y
+    for column in range(width & 1, width, 2):
+        y = load_tile(tile + column * lanes) * scales[column] + offsets[column]
+        z = load_tile(tile + (column + 1) * lanes) * scales[column + 1] + offsets[column + 1]
+        even, odd = even + y * y, odd + z * z
+    return even + odd
 
 
 @inline

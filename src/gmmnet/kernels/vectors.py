@@ -40,10 +40,10 @@ CACHE_LINE_BYTES = 64
 _MAY_FUSE = ["contract"]
 
 
-def aligned_zeros(size: int, dtype: Any) -> np.ndarray:
+def aligned_zeros(size: int, dtype: np.dtype) -> np.ndarray:
     """Scratch memory for a kernel, with room for `size` values after `aligned(scratch)`."""
     # np.zeros would hand the GIL to another thread, which costs more than scoring a row.
-    return np.frombuffer(bytearray(size * np.dtype(dtype).itemsize + CACHE_LINE_BYTES), dtype)
+    return np.frombuffer(bytearray(size * dtype.itemsize + CACHE_LINE_BYTES), dtype)
 
 
 # Pointers
@@ -131,6 +131,17 @@ def _width(size_in_bytes: int) -> tuple[Any, Any, Any]:
 tile_lanes, load_tile, fill_tile = _width(TILE_BYTES)
 strip_lanes, load_strip, fill_strip = _width(TILE_BYTES // 2)
 register_lanes, load_register, fill_register = _width(REGISTER_BYTES)
+
+
+@primitive(lambda start, like: like if start.dtype == like.dtype else None)
+def load_like(builder: Any, start: Any, like: Any) -> Any:
+    """A vector as wide as another, for code that serves more than one width."""
+    return builder.load(builder.bitcast(start, like.type.as_pointer()), align=1)
+
+
+@primitive(lambda like, _number: like)
+def fill_like(_builder: Any, _like: Any, number: Any) -> Any:
+    return number
 
 
 @primitive(lambda start, vector: types.none if start.dtype == vector.dtype else None)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from gmmnet.kernels.compiling import inline
-from gmmnet.kernels.vectors import TILE_BYTES, fill_tile, load_tile, prefetch, store, tile_lanes
+from gmmnet.kernels.vectors import TILE_BYTES, fill_like, load_like, prefetch, store, tile_lanes
 
 _PANEL = 2**14 // TILE_BYTES  # columns of a tile that stay in the first-level cache while weights stream by
 _READ_AHEAD = 128  # weights
@@ -32,17 +32,20 @@ def _positions(width: int) -> np.ndarray:
 
 
 @inline
-def whiten_tile(tile: Any, weights: Any, offsets: Any, width: int, outputs: Any, keep: bool) -> Any:
-    """Returns |y|² for y = W tile + offsets, where `weights` is W in stream order.
+def whiten_tile(
+    tile: Any, weights: Any, offsets: Any, width: int, outputs: Any, keep: bool, squares: Any
+) -> Any:
+    """Returns `squares` + |y|² for y = W tile + offsets, where `weights` is W in stream order.
 
     Four rows of W are taken at a time, so that each column loaded feeds four sums; any odd rows come
     first. Sums wait in `outputs` from one panel of columns to the next. With `keep`, it ends up holding y.
+    Only as many lanes as `squares` has are worked on.
     """
-    lanes, lead, squares = tile_lanes(tile), width & 3, fill_tile(tile, 0.0)
+    lanes, lead = tile_lanes(tile), width & 3
     for row in range(lead):
-        y0 = fill_tile(tile, offsets[row])
+        y0 = fill_like(squares, offsets[row])
         for column in range(row + 1):
-            y0 += load_tile(tile + column * lanes) * weights[column]
+            y0 += load_like(tile + column * lanes, squares) * weights[column]
         weights += row + 1
         squares += y0 * y0
         store(outputs + row * lanes, y0)
@@ -52,19 +55,19 @@ def whiten_tile(tile: Any, weights: Any, offsets: Any, width: int, outputs: Any,
             sums = outputs + row * lanes
             if panel == lead:
                 y = (
-                    fill_tile(tile, offsets[row]),
-                    fill_tile(tile, offsets[row + 1]),
-                    fill_tile(tile, offsets[row + 2]),
-                    fill_tile(tile, offsets[row + 3]),
+                    fill_like(squares, offsets[row]),
+                    fill_like(squares, offsets[row + 1]),
+                    fill_like(squares, offsets[row + 2]),
+                    fill_like(squares, offsets[row + 3]),
                 )
                 y = _add_columns(y, tile, weights, lead)
                 weights += 4 * lead
             else:
                 y = (
-                    load_tile(sums),
-                    load_tile(sums + lanes),
-                    load_tile(sums + 2 * lanes),
-                    load_tile(sums + 3 * lanes),
+                    load_like(sums, squares),
+                    load_like(sums + lanes, squares),
+                    load_like(sums + 2 * lanes, squares),
+                    load_like(sums + 3 * lanes, squares),
                 )
             for column in range(panel, min(row, end), 4):
                 y = _add_columns(y, tile + column * lanes, weights, np.int64(4))
@@ -86,7 +89,7 @@ def whiten_tile(tile: Any, weights: Any, offsets: Any, width: int, outputs: Any,
 def _add_columns(y: Any, columns: Any, weights: Any, count: int) -> Any:
     y0, y1, y2, y3 = y
     for column in range(count):
-        x, w = load_tile(columns + column * tile_lanes(columns)), weights + 4 * column
+        x, w = load_like(columns + column * tile_lanes(columns), y[0]), weights + 4 * column
         y0, y1, y2, y3 = y0 + x * w[0], y1 + x * w[1], y2 + x * w[2], y3 + x * w[3]
     return y0, y1, y2, y3
 
@@ -95,8 +98,8 @@ def _add_columns(y: Any, columns: Any, weights: Any, count: int) -> Any:
 def _add_triangle(y: Any, columns: Any, w: Any) -> Any:
     """The 4 × 4 corner on the diagonal, which finishes four rows."""
     lanes = tile_lanes(columns)
-    x0, x1 = load_tile(columns), load_tile(columns + lanes)
-    x2, x3 = load_tile(columns + 2 * lanes), load_tile(columns + 3 * lanes)
+    x0, x1 = load_like(columns, y[0]), load_like(columns + lanes, y[0])
+    x2, x3 = load_like(columns + 2 * lanes, y[0]), load_like(columns + 3 * lanes, y[0])
     return (
         y[0] + x0 * w[0],
         y[1] + x0 * w[1] + x1 * w[4],
