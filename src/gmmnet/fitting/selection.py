@@ -19,7 +19,7 @@ from gmmnet.fitting.start import initial_statistics
 from gmmnet.fitting.statistics import Prior, Statistics
 
 # Folds are added until this many rows are held out: fewer where the columns make each row costly.
-_HELD_OUT_ROWS, _HELD_OUT_WORK = (750, 2500), 2 * 10**6
+_HELD_OUT_ROWS, _HELD_OUT_WORK = (1500, 2500), 2 * 10**6
 _MAX_FOLD_WORK = 2**31  # multiplications to factor every fold's covariances once
 # k-means nearly settles which rows go where. Blanks, and the shape of a density, take EM longer.
 _QUICK_ITERATIONS, _FOLD_ITERATIONS = 4, 15
@@ -36,8 +36,8 @@ _ISOTROPIES = (1e-6, 1e-4, 1e-2, 0.1, 0.3, 1.0)
 _GridPoint = tuple[int, int]  # an index into each
 _USUAL: _GridPoint = (4, 3)  # one row a column, a tenth of it spherical
 # Held-out rows resemble the training rows more than fresh ones do, which flatters a weak prior, and tuning
-# can sharpen a model later. So each step below the usual strength must save this much log-loss.
-_WEAK_PRIOR_TOLL = 0.01
+# can sharpen a model later. So each step below a quarter of a row must save this much log-loss.
+_WEAKEST_FREE, _WEAK_PRIOR_TOLL = 3, 0.01
 _LEAST_PRIOR_GAIN = 0.002  # as a share of the loss
 
 
@@ -141,7 +141,7 @@ def _best_prior(
         return judge.losses(_models(fitted, _prior_at(problem, point)), tempered=problem.settings.tune)
 
     def cost(point: _GridPoint) -> float:
-        return judge.shares @ losses(point) + toll * max(_USUAL[0] - point[0], 0)
+        return judge.shares @ losses(point) + toll * max(_WEAKEST_FREE - point[0], 0)
 
     toll = _WEAK_PRIOR_TOLL if problem.settings.tune and len(problem.class_rows) > 1 else 0
     best = _walk_downhill(cost, start) if problem.settings.shrinkage == "auto" else start
