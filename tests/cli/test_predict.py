@@ -12,6 +12,7 @@ from scipy.special import logsumexp, softmax
 
 import gmmnet
 import reference
+from gmmnet import regions
 from gmmnet.cli import predictions
 
 XYZ = ["x", "y", "z"]
@@ -143,3 +144,16 @@ def test_show(command, mixture):
     fields = strict_json(command("show n.gmmnet --json").out)
     assert (fields["hidden_units"], fields["certificate"]["delta"]) == ([36, 6], 0.1)
     assert "within 10%" in command("show n.gmmnet").out
+
+
+@pytest.mark.parametrize("text", ["y,x\n1,3\n", "id,Lat,Lon\n7,1,3\n", "first,second\n3,1\n"])
+def test_a_map_finds_its_coordinates_by_name(command, text):
+    gmmnet.save(regions.compile(regions.box([0, 0], [4, 2])), "map.gmmnet")
+    Path("points.csv").write_text(text)
+    assert [row["label"] for row in command("predict map.gmmnet points.csv").rows] == ["inside"]
+
+
+@pytest.mark.usefixtures("mixture")
+def test_predictions_are_not_written_under_another_formats_name(command):
+    assert "End it in .csv" in command("predict m.gmmnet t.csv -o p.parquet", status=2).err
+    assert not Path("p.parquet").exists()

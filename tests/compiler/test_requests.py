@@ -131,6 +131,8 @@ def test_exact_compiles_however_low_the_outlier_threshold():
     assert network.certificate.log_threshold < -5000
     assert network.outlier([[99.0], [101.0]]).tolist() == [False, True]
     assert network.log_joint([[99.0]])[0, 0] == pytest.approx(-4901.418939, abs=1e-6)
+    network = gmmnet.compile(gmmnet.Mixture([1.0], [[0.0]], [[1.0]], outlier_threshold=-5e29))
+    assert network.outlier([[0.9e15], [1.1e15]]).tolist() == [False, True]
 
 
 def test_the_certificate_says_whether_rounding_is_proved():

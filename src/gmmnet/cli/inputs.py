@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from gmmnet.certificate import RegionCertificate
 from gmmnet.cli.options import DecimalMark
 from gmmnet.errors import RefusalError
 from gmmnet.mixture import Mixture
@@ -15,6 +16,14 @@ from gmmnet.tables.names import listing
 
 _MARKS = {None: None, DecimalMark.POINT: ".", DecimalMark.COMMA: ","}
 _USUAL_TARGETS = ("label", "class", "target")
+_USUAL_COORDINATES = (
+    ("x", "y"),
+    ("longitude", "latitude"),
+    ("lon", "lat"),
+    ("lng", "lat"),
+    ("long", "lat"),
+    ("easting", "northing"),
+)
 
 
 @dataclass(frozen=True)
@@ -57,7 +66,8 @@ def open_for(
     with argument.open(model.columns or (), one_pass=True) as table:
         kept = list(dict.fromkeys(table.find(name, "--keep") for name in keep))
         target = _find_target(model, table) if target is None else table.find(target, "--target")
-        columns = table.match(model.columns, width_of(model), [*kept, *filter(None, [target])])
+        names = model.columns or _coordinate_names(model, table)
+        columns = table.match(names, width_of(model), [*kept, *filter(None, [target])])
         _point_out_positions(model, table, columns)
         yield ModelTable(table, columns, None if target in columns else target, kept)
 
@@ -69,6 +79,14 @@ def width_of(model: Model) -> int:
 def recorded_target(model: Model) -> str | None:
     target = model.metadata.get("target")
     return target if isinstance(target, str) else None
+
+
+def _coordinate_names(model: Model, table: Table) -> tuple[str, ...] | None:
+    """A map names no columns, and tables often put the latitude first. None unless one pair is found."""
+    if isinstance(model, Mixture) or not isinstance(model.certificate, RegionCertificate):
+        return None
+    pairs = [pair for pair in _USUAL_COORDINATES if all(map(table.lookup, pair))]
+    return pairs[0] if len(pairs) == 1 and width_of(model) == 2 else None
 
 
 def _point_out_positions(model: Model, table: Table, columns: list[str]) -> None:

@@ -10,6 +10,9 @@ import typer
 
 from gmmnet import progress
 from gmmnet.cli import console, options, outputs
+from gmmnet.errors import RefusalError
+
+_OTHER_FORMATS = (".parquet", ".xlsx", ".xls", ".npy", ".gz", ".json", ".tsv")
 
 
 def predict(
@@ -35,6 +38,8 @@ def predict(
         outputs.check_stdout(model, table)
     else:
         outputs.check_destination(output, model, table)
+        if output.suffix.lower() in _OTHER_FORMATS:
+            raise RefusalError(f"predict writes plain CSV, which {output} would misname. End it in .csv.")
     loaded = storage.load(model)
     with (
         inputs.open_for(loaded, inputs.TableArgument(table, sheet, decimal), keep=keep or ()) as data,

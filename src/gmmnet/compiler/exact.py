@@ -24,6 +24,9 @@ def plans(problem: Problem) -> Iterator[Plan]:
         generous = max(generous, lowest_carried + 1e-6)
     yield _plan(problem, min(generous, problem.log_threshold))
     yield _plan(problem, problem.log_threshold)
+    if problem.arithmetic == FLOAT64:
+        # With no floor to hide an outlier, the promise need not reach a threshold that rounding cannot.
+        yield _plan(problem, _log_tail_threshold(problem))
 
 
 def _plan(problem: Problem, log_threshold: float) -> Plan:
@@ -52,7 +55,7 @@ def _plan(problem: Problem, log_threshold: float) -> Plan:
     # promised unless the columns are so many that one Gaussian's own tail takes half of the range.
     promises_dense_copy = chdtri(width, problem.q) / 2 <= log_range
     # Nor does a very low outlier threshold stand in the way, where there is no wider type to turn to.
-    tail_bottom = problem.log_tail - interval_width(problem.delta) - math.log(problem.largest_class)
+    tail_bottom = _log_tail_threshold(problem) - math.log(problem.largest_class)
     span = top - (tail_bottom if problem.arithmetic == FLOAT64 else bottom)
     return Plan(
         hidden_units=(count * width, count),
@@ -66,6 +69,11 @@ def _plan(problem: Problem, log_threshold: float) -> Plan:
         range_available=2 * log_range,
         only_rounds=True,
     )
+
+
+def _log_tail_threshold(problem: Problem) -> float:
+    """The certificate's threshold if the mixture had no outlier threshold."""
+    return problem.log_tail - interval_width(problem.delta)
 
 
 def _log_top(problem: Problem) -> float:
