@@ -64,7 +64,8 @@ class Conditioner:
             _score(self._pad(cells), self._gaussians, self._class_bounds, *self._memory(cells), joint[piece])
 
         operations = 4 * self._gaussians.streams.size + 256 * len(self._gaussians.log_peaks)
-        list(in_order(score, cut_rows(len(rows), operations), n_jobs))
+        # A row's last digits can depend on its tile's other rows, so the cuts must not depend on `n_jobs`.
+        list(in_order(score, cut_rows(len(rows), operations, None), n_jobs))
         return joint
 
     def moments(self, table: WeightedRows, n_jobs: int | None) -> Moments:

@@ -66,7 +66,7 @@ class CompleteScorer:
                     cells, self.packed, tiles, scratch, output, results[piece], incomplete[piece], False
                 )
 
-            found = sum(in_order(score, cut_rows(count, self._operations), n_jobs))
+            found = sum(in_order(score, cut_rows(count, self._operations, n_jobs), n_jobs))
         return incomplete.view(bool).nonzero()[0] if found else NO_ROWS
 
     def _scratch(self, tiles: int) -> np.ndarray:

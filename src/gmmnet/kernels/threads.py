@@ -34,13 +34,13 @@ def check_jobs(n_jobs: int | None) -> None:
         )
 
 
-def cut_rows(rows: int, operations: int) -> list[slice]:
-    """Pieces of rows that each cost `operations`: a few for every core, unless that makes them too short."""
+def cut_rows(rows: int, operations: int, n_jobs: int | None) -> list[slice]:
+    """Pieces of rows that each cost `operations`: a few for every thread, unless they would be too short."""
     if rows * operations < 2 * _SHORTEST_PIECE:
         return [slice(0, rows)]
-    size = min(
-        max(rows // (4 * thread_count(None)), _SHORTEST_PIECE // operations), _LONGEST_PIECE // operations
-    )
+    threads = thread_count(n_jobs)
+    share = rows if threads == 1 else rows // (4 * threads)
+    size = min(max(share, _SHORTEST_PIECE // operations), _LONGEST_PIECE // operations)
     size = (size // _PIECE_MULTIPLE + 1) * _PIECE_MULTIPLE
     return [slice(start, start + size) for start in range(0, rows, size)]
 
