@@ -144,6 +144,12 @@ class Mixture:
     def _replace(self, **changes: Any) -> "Mixture":
         return Mixture(**self.__getstate__() | changes)
 
+    def _relative_log_joint(self, X: Any, n_jobs: int | None = None) -> Any:
+        """(rows, classes): for comparing classes. No constant column can swamp their gaps."""
+        scorer, rows = self._prepare(X)
+        score = scorer.relative_log_joint if isinstance(rows, np.ndarray) else scorer.log_joint
+        return score(rows, n_jobs)
+
     def _outlier_scores(self, X: Any, n_jobs: int | None = None, log_density: Any = None) -> Any:
         """(rows,): what the threshold is compared with. Pass X's `log_density` if it is already known."""
         scorer, rows = self._prepare(X)

@@ -108,6 +108,29 @@ def test_a_classifier_flags_fresh_rows_at_about_the_asked_rate(settings, blank_s
     assert 0.03 < mixture.outlier(X[1000:]).mean() < 0.07
 
 
+@pytest.mark.parametrize("wild", [9999, -1e9])
+def test_one_wild_row_does_not_set_the_threshold(wild):
+    X = np.append(np.random.default_rng(5).normal(size=99), wild)
+    mixture = fit(X, n_components=1, shrinkage=0).mixture
+    assert mixture.outlier([[0], [2 * wild]]).tolist() == [False, True]
+    assert mixture.outlier_threshold > -100
+
+
+def test_one_row_may_outweigh_all_the_others():
+    y = np.arange(150) % 3
+    X = np.random.default_rng(0).normal(size=(150, 3)) + 3 * y[:, None]
+    mixture = fit(X, y, weights=np.append(1e9, np.ones(149)), n_components=1).mixture
+    assert mixture.predict(X[:3]).tolist() == [0, 1, 2]
+
+
+def test_a_sphere_stays_exactly_round():
+    for seed in range(40):
+        X = blanked(np.random.default_rng(seed).normal(size=(21, 5)), 0.2)
+        settings = {"covariance_type": "spherical", "n_components": 1, "tune": False, "contamination": None}
+        variances = fit(X, np.arange(21) % 7, shrinkage=0.1, **settings).mixture.covariances
+        assert (variances == variances[:, :1]).all()
+
+
 def test_no_contamination_means_no_threshold():
     assert fit(THREE_BUMPS, contamination=None).mixture.outlier_threshold is None
 

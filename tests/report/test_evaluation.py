@@ -99,3 +99,13 @@ def test_the_sample_of_a_sorted_table_is_bounded_and_fair():
 )
 def test_text_classes_match_another_programs_spelling(classes, labels, expected):
     assert class_indices(np.array(classes), coded(labels), len(labels)).tolist() == expected
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_row_far_off_in_a_constant_column_is_judged_as_it_is_predicted(dtype):
+    X, y = np.array([[-2, 5], [0, 5], [0, 5], [2, 5]]), [*"aabb"]
+    classifier = gmmnet.MixtureClassifier(1, shrinkage=0, tune=False).fit(X, y)
+    far, surprise = np.array([[0.5, 1e12]], dtype), math.log1p(math.exp(-1))
+    found = evaluate(classifier.mixture_, [(far, coded(["b"]))])
+    assert (found.error, found.outliers, found.log_loss) == (0, 1, pytest.approx(surprise, rel=1e-4))
+    assert classifier.predict_log_proba(far)[0, 1] == pytest.approx(-surprise, rel=1e-4)

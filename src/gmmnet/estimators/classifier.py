@@ -128,7 +128,7 @@ def _widened(
 
 def _log_probabilities(mixture: Mixture, rows: Any, n_jobs: int | None) -> Any:
     # With minus infinity made finite, a row that no class explains gets equal shares.
-    log_joint: Any = mixture.log_joint(rows, n_jobs)
+    log_joint = mixture._relative_log_joint(rows, n_jobs)
     if is_tensor(log_joint):
         return log_joint.nan_to_num().log_softmax(dim=1)
     log_joint = np.nan_to_num(log_joint, copy=False)

@@ -34,8 +34,8 @@ def to_mixture(
     means = np.zeros((count, width))
     means[:, modelled] = gaussians.means
     covariances = np.broadcast_to(family.identity(width), family.shape(count, width)).copy()
-    if family.diagonal:
-        covariances[:, modelled] = gaussians.covariances
+    if family.diagonal:  # rounding can part a sphere's variances in their last digit
+        covariances[:, modelled] = gaussians.covariances[:, : 1 if family.isotropic else None]
     else:
         for whole, part in zip(covariances, gaussians.covariances, strict=True):
             whole[np.ix_(modelled, modelled)] = (part + part.T) / 2

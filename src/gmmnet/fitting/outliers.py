@@ -12,6 +12,9 @@ from gmmnet.fitting.gaussians import with_priors
 from gmmnet.fitting.problem import Problem
 
 _ROUNDING_MARGIN = 1e-3  # on data of few distinct rows the cut falls on a row, which must stay inside it
+_LOW_SHARE = 0.1
+_WILD_DEPTH = 500  # in log-density below the lowest tenth of the rows: over 30 deviations out,
+_WILD_SPREADS = 10  # and this many times their gap from the median beyond that
 
 
 def outlier_threshold(
@@ -47,7 +50,14 @@ def _outlier_scores(problem: Problem, model: Components, rows: np.ndarray) -> np
 
 
 def _low_quantile(values: np.ndarray, weights: np.ndarray, share: float) -> float:
-    """The value whose rank, counted by weight, is nearest to `share` of the way up."""
+    """The value whose rank, counted by weight, is nearest to `share` of the way up, unless that is wild.
+
+    In a small table the cut falls on one of the lowest rows. Were that a slip such as 9999, nothing would
+    ever be flagged, so the cut moves up to the lowest row that is not wild.
+    """
     order = np.argsort(values)
-    ranks = weights[order].cumsum()
-    return float(values[order[np.searchsorted(ranks, share * ranks[-1] - weights.mean() / 2)]])
+    values, ranks = values[order], weights[order].cumsum()
+    shares = np.array([share, _LOW_SHARE, 0.5])
+    cut, low, median = values[np.searchsorted(ranks, shares * ranks[-1] - weights.mean() / 2)]
+    fence = low - _WILD_DEPTH - _WILD_SPREADS * (median - low)
+    return float(max(cut, values[np.searchsorted(values, fence)]))

@@ -27,7 +27,10 @@ def tilt_towards(model: Components, family: Family, priors: np.ndarray) -> Compo
         if np.abs(gaps).max() < _CLOSE_ENOUGH:
             break
         gaussians = Gaussians.of(with_priors(model, priors))
-        linear, quadratic = _newton_step(gaussians, family, priors, gaps)
+        try:
+            linear, quadratic = _newton_step(gaussians, family, priors, gaps)
+        except np.linalg.LinAlgError:  # one class outweighs the rest by more than a float can tell
+            break
         for size in 0.5 ** np.arange(_HALVINGS):
             trial = _tilted(model, size * linear, size * quadratic)
             if trial is not None and np.linalg.norm(_gaps(trial, priors)) < 0.99 * np.linalg.norm(gaps):

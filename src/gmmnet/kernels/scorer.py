@@ -40,6 +40,12 @@ class Scorer:
     def log_joint(self, rows: np.ndarray, n_jobs: int | None = None) -> np.ndarray:
         return self._run(rows, LOG_JOINT, np.empty((len(rows), self._classes), self._dtype), n_jobs)
 
+    def relative_log_joint(self, rows: np.ndarray, n_jobs: int | None = None) -> np.ndarray:
+        """`log_joint` less a term that all classes share, so that their gaps are those of `probabilities`."""
+        if len(self._common_columns):
+            rows = self._without_common_term(rows.astype(self._precision, copy=False))
+        return self.log_joint(rows, n_jobs)
+
     def probabilities(self, rows: np.ndarray, n_jobs: int | None = None) -> np.ndarray:
         return self._run(rows, PROBABILITIES, np.empty((len(rows), self._classes), self._dtype), n_jobs)
 

@@ -156,8 +156,9 @@ def _as_number(label: Any) -> float | None:
 def _add(totals: Evaluation, model: Model, rows: np.ndarray, truth: np.ndarray) -> None:
     if totals.has_scores:
         log_joint = model.log_joint(rows)
-        predicted = log_joint.argmax(axis=1)
-        _add_probabilities(totals, log_joint, truth, predicted)
+        relative = model._relative_log_joint(rows) if isinstance(model, Mixture) else log_joint
+        predicted = relative.argmax(axis=1)
+        _add_probabilities(totals, relative, truth, predicted)
         _add_densities(totals, model, rows, log_joint, predicted)
     else:
         predicted = predicted_indices(model, rows)
