@@ -143,7 +143,8 @@ class Network:
 
     def _replace(self, **changes: Any) -> "Network":
         arguments = {name.lstrip("_"): value for name, value in vars(self).items()}
-        return Network(**arguments | {"metadata": self.metadata} | changes)
+        arguments["metadata"] = self.metadata
+        return Network(**arguments | changes)
 
     @property
     def _row_test(self) -> RowTest:

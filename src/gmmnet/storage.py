@@ -62,8 +62,9 @@ def load(path: StrPath) -> Mixture | Network:
     """Read a file written by `save`, in this or any earlier release."""
     description, tensors = unseal(path)
     try:
-        restore = {"mixture": _restore_mixture, "network": _restore_network}[description["model"]]
-        return restore(description, tensors)
+        if description["model"] == "mixture":
+            return _restore_mixture(description, tensors)
+        return _restore_network(description, tensors)
     except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
         reason = error if isinstance(error, RefusalError) else f"its description is malformed ({error!r})."
         raise RefusalError(f"{path} holds an impossible model: {reason}") from error

@@ -113,8 +113,7 @@ class TensorScorer:
                 mass += responsibilities.sum(dim=1)
                 first += weighted.sum(dim=1)
                 _add_second_moments(second, chunk, responsibilities, weighted)
-        sums = (total.cpu().numpy() for total in (mass, first, second))
-        return Moments(*sums, log_likelihood=log_likelihood.item())
+        return Moments(mass.cpu().numpy(), first.cpu().numpy(), second.cpu().numpy(), log_likelihood.item())
 
     def _map_rows(self, rows: "Tensor", function: Callable[["Tensor"], "Tensor"]) -> "Tensor":
         empty = function(self._means.new_empty((0, self._class_count)))
