@@ -41,11 +41,13 @@ def finite_number(value: Any, name: str) -> float:
 
 def label_array(labels: Iterable[Any]) -> np.ndarray:
     """Labels as a read-only vector: all text, or all finite numbers or booleans."""
+    if not np.iterable(labels):
+        raise RefusalError(f"Labels must be a list, not {labels!r}.")
     items = [label.item() if isinstance(label, np.generic) else label for label in labels]
     is_text = all(isinstance(label, str) for label in items)
     is_number = all(_is_finite_number(label) for label in items)
     array = np.array(items) if is_text or is_number else None
-    if array is None or array.dtype == object:
+    if array is None or array.dtype == object or array.tolist() != items:
         raise RefusalError("Labels must be all text, or all finite numbers that fit in 64 bits.")
     return read_only(array)
 

@@ -26,6 +26,13 @@ def test_the_search_finds_the_bumps():
     assert fit(THREE_BUMPS, BUMP_CLASSES).mixture.metadata["fit"]["components"] == [2, 2]
 
 
+def test_classes_of_very_different_widths_are_not_swamped_by_the_pooled_prior():
+    classes = np.arange(1200) % 3
+    rows = np.random.default_rng(0).normal(size=(1200, 6)) * np.array([0.01, 0.1, 10])[classes, None]
+    mixture = fit(rows[:600], classes[:600]).mixture
+    assert (mixture.predict(rows[600:]) != classes[600:]).mean() < 0.02
+
+
 @pytest.mark.parametrize("n_components", ["auto", 5])
 def test_the_cap_holds(n_components):
     assert len(fit(THREE_BUMPS, n_components=n_components, max_components=2).mixture.weights) == 2

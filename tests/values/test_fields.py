@@ -14,3 +14,9 @@ def test_what_no_float_holds_is_refused(value):
         fields.label_array([1, value])
     with pytest.raises(RefusalError, match="value must be"):
         fields.finite_array([1, value], "value", np.float64)
+
+
+@pytest.mark.parametrize("labels", [3, [1, "a"], [2**63 + 1, -1], ["a\0", "a"]])
+def test_labels_that_an_array_would_change_are_refused(labels):
+    with pytest.raises(RefusalError, match="Labels must"):
+        fields.label_array(labels)

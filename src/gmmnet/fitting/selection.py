@@ -31,13 +31,14 @@ _MAX_SEARCHED_BYTES = 2**27  # of covariances; the search climbs no higher
 _PATIENCE = 2  # rungs without a gain
 _REQUIRED_GAIN = 0.5  # in standard errors, for a larger model to be preferred
 
-_STRENGTHS = 4.0 ** np.arange(-4, 7)  # in rows for each column
+_STRENGTHS = 4.0 ** np.arange(-8, 7)  # in rows for each column
 _ISOTROPIES = (1e-6, 1e-4, 1e-2, 0.1, 0.3, 1.0)
 _GridPoint = tuple[int, int]  # an index into each
-_USUAL: _GridPoint = (4, 3)  # one row a column, a tenth of it spherical
+_USUAL: _GridPoint = (8, 3)  # one row a column, a tenth of it spherical
+_FAINT: _GridPoint = (2, 3)  # too weak to swamp a class that is far narrower than the rest
 # Held-out rows resemble the training rows more than fresh ones do, which flatters a weak prior, and tuning
-# can sharpen a model later. So each step below a quarter of a row must save this much log-loss.
-_WEAKEST_FREE, _WEAK_PRIOR_TOLL = 3, 0.01
+# can sharpen a model later. So the first steps below the usual strength must each save this much log-loss.
+_WEAK_PRIOR_TOLL, _TOLLED_STEPS = 0.1, 2
 _LEAST_PRIOR_GAIN = 0.002  # as a share of the loss
 
 
@@ -141,10 +142,15 @@ def _best_prior(
         return judge.losses(_models(fitted, _prior_at(problem, point)), tempered=problem.settings.tune)
 
     def cost(point: _GridPoint) -> float:
-        return judge.shares @ losses(point) + toll * max(_WEAKEST_FREE - point[0], 0)
+        return judge.shares @ losses(point) + toll * np.clip(_USUAL[0] - point[0], 0, _TOLLED_STEPS)
 
+    if problem.settings.shrinkage != "auto":
+        return start, losses(start)
     toll = _WEAK_PRIOR_TOLL if problem.settings.tune and len(problem.class_rows) > 1 else 0
-    best = _walk_downhill(cost, start) if problem.settings.shrinkage == "auto" else start
+    best = _walk_downhill(cost, start)
+    # Where the prior swamps some classes, a slightly weaker one swamps them too, and the walk sees no slope.
+    if cost(_FAINT) < cost(best):
+        best = _walk_downhill(cost, _FAINT)
     return best, losses(best)
 
 
