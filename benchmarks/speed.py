@@ -50,6 +50,7 @@ PEERS = [name for name in CONTESTANTS if name != "gmmnet"]
 TASKS = ("score", "iterate")
 _TOLERANCE = {"float64": 1e-8, "float32": 1e-2}
 _PEAK_STEPS = 1_500_000
+_THREAD_PAIRS, _THREAD_COPIES = 9, 10  # a long table, so that waking a thread is no part of the figure
 _SECONDS_EACH = 0.25  # a contestant runs again only until it has had this long, in at least two turns
 
 
@@ -154,8 +155,7 @@ def print_table(title: str, rows: dict[tuple[str, str], dict[str, float]], peers
     print(f"{'geometric mean':35}" + "".join(f"{mean:9.2f}" for mean in means), flush=True)
 
 
-def race_shapes(threads: int, options: argparse.Namespace) -> dict[tuple[str, str], float]:
-    """Prints the tables for one number of threads, and returns our scoring times."""
+def race_shapes(threads: int, options: argparse.Namespace) -> None:
     with threadpool_limits(threads):
         results = {
             (name, dtype): measure(SHAPES[name], dtype, threads, options)
@@ -171,7 +171,19 @@ def race_shapes(threads: int, options: argparse.Namespace) -> dict[tuple[str, st
     for task in options.tasks:
         title = f"{'Scoring' if task == 'score' else 'One EM iteration'} on {threads} thread(s)"
         print_table(title, {key: times[task] for key, times in results.items()}, options.peers)
-    return {key: times["score"].get("gmmnet", math.nan) for key, times in results.items()}
+
+
+def race_threads(threads: int, options: argparse.Namespace) -> None:
+    """Ours against itself. Runs are paired, because a shared machine's speed drifts from minute to minute."""
+    print(f"\nOur scoring on {threads} threads against 1: median of {_THREAD_PAIRS} paired runs")
+    for name in options.shapes:
+        model, rows = example(SHAPES[name], options.gap)
+        for dtype in options.dtypes:
+            table = np.tile(rows.astype(dtype), (_THREAD_COPIES, 1))
+            scores = [CONTESTANTS["gmmnet"](model, count)[0].score for count in (1, threads)]
+            calls = {index: partial(score, table) for index, score in enumerate(scores)}
+            pairs = [race(calls, 1, time.perf_counter) for _ in range(_THREAD_PAIRS)]
+            print(f"{name:8}{dtype:9}{statistics.median(pair[0] / pair[1] for pair in pairs):9.2f}")
 
 
 def race_one_row(options: argparse.Namespace) -> None:
@@ -223,12 +235,10 @@ def main() -> None:
     print(f"{platform.machine()}, {thread_count(None)} cores, {8 * REGISTER_BYTES}-bit vectors")
     print(", ".join(f"{package} {version(package)}" for package in packages))
     print("A peer's column is its time divided by ours.")
-    scoring = {threads: race_shapes(threads, options) for threads in options.threads}
-    fewest, most = min(scoring), max(scoring)
-    if most > fewest and "score" in options.tasks:
-        print(f"\nOur scoring on {most} threads against {fewest}")
-        for (name, dtype), seconds in scoring[fewest].items():
-            print(f"{name:8}{dtype:9}{seconds / scoring[most][name, dtype]:9.2f}")
+    for threads in options.threads:
+        race_shapes(threads, options)
+    if max(options.threads) > 1 and "score" in options.tasks:
+        race_threads(max(options.threads), options)
     race_one_row(options)
 
 
