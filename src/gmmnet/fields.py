@@ -1,6 +1,7 @@
 """Checks shared by the fields of the immutable values. Each returns a copy that nobody else can change."""
 
 import json
+import reprlib
 import sys
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -39,6 +40,22 @@ def finite_number(value: Any, name: str) -> float:
     return float(value)
 
 
+def in_order(values: Iterable[Any], name: str) -> list[Any]:
+    """Text, a set and a dict can be iterated too, but not to give the items meant in the order meant."""
+    if isinstance(values, str | bytes | set | frozenset | Mapping) or not np.iterable(values):
+        raise RefusalError(f"{name} must be a list, not {reprlib.repr(values)}.")
+    return list(values)
+
+
+def generator(random_state: Any) -> np.random.Generator:
+    try:
+        return np.random.default_rng(random_state)
+    except (TypeError, ValueError) as error:
+        raise RefusalError(
+            f"random_state must be a whole number from 0 up, a NumPy generator or None, not {random_state!r}."
+        ) from error
+
+
 def label_array(labels: Iterable[Any]) -> np.ndarray:
     """Labels as a read-only vector: all text, or all finite numbers or booleans."""
     if not np.iterable(labels):
@@ -55,7 +72,7 @@ def label_array(labels: Iterable[Any]) -> np.ndarray:
 def column_names(columns: Iterable[str] | None, count: int) -> tuple[str, ...] | None:
     if columns is None:
         return None
-    names = tuple(str(name) for name in columns)
+    names = tuple(str(name) for name in in_order(columns, "columns"))
     if len(names) != count:
         raise RefusalError(f"There are {len(names)} column names for {count} columns.")
     repeated = [name for name, uses in Counter(names).items() if uses > 1]

@@ -12,6 +12,13 @@ from gmmnet.errors import RefusalError
 StrPath = str | os.PathLike[str]
 
 
+def as_path(path: StrPath) -> Path:
+    try:
+        return Path(path)
+    except TypeError as error:
+        raise RefusalError(f"path must be a file's name or a Path, not a {type(path).__name__}.") from error
+
+
 @contextmanager
 def atomic_output(path: StrPath) -> Iterator[Path]:
     """Yield a draft path with the same file name, and move it to `path` if the block ends normally.

@@ -55,7 +55,7 @@ class Mixture:
         count, width = means.shape
         weights = _checked_weights(weights, count)
         covariances = _checked_covariances(covariances, count, width)
-        labels = fields.label_array([0] * count if labels is None else labels)
+        labels = fields.label_array([0] * count if labels is None else fields.in_order(labels, "labels"))
         if len(labels) != count:
             raise RefusalError(f"There are {len(labels)} labels for {count} components.")
         classes, class_of_component = np.unique(labels, return_inverse=True)
@@ -111,9 +111,9 @@ class Mixture:
 
     def sample(self, n: int = 1, random_state: Any = None) -> tuple[np.ndarray, np.ndarray]:
         """Draw n rows in random order. Returns them, (n, columns), and their labels, as scikit-learn does."""
-        if not isinstance(n, int | np.integer) or n < 0:
+        if not isinstance(n, int | np.integer) or isinstance(n, bool) or n < 0:
             raise RefusalError(f"n must be a whole number of rows, not {n!r}.")
-        generator = np.random.default_rng(random_state)
+        generator = fields.generator(random_state)
         drawn = generator.choice(len(self.weights), n, p=self.weights / self.weights.sum())
         offsets = generator.standard_normal((n, self.means.shape[1]))
         if self.covariances.ndim == 2:

@@ -18,7 +18,8 @@ from gmmnet import factors, limits
 from gmmnet.activations import ACTIVATIONS
 from gmmnet.certificate import Certificate, RegionCertificate
 from gmmnet.errors import RefusalError
-from gmmnet.files import StrPath, write_atomically
+from gmmnet.exporters import SUFFIXES
+from gmmnet.files import StrPath, as_path, write_atomically
 from gmmnet.layer import Layer
 from gmmnet.mixture import Mixture
 from gmmnet.network import Network
@@ -55,6 +56,8 @@ def save(model: Mixture | Network, path: StrPath) -> None:
             f"save takes a Mixture or a Network, not a {type(model).__name__}. "
             "For a fitted estimator, pass its mixture_."
         )
+    if as_path(path).suffix.lower() in SUFFIXES:
+        raise RefusalError(f"save writes a .gmmnet file. Make {path} from a network with gmmnet.export.")
     write_atomically(path, seal({"format": FORMAT_VERSION} | description, tensors))
 
 
@@ -98,7 +101,7 @@ def unseal(path: StrPath) -> tuple[dict[str, Any], Tensors]:
 def _read_description(path: StrPath) -> dict[str, Any]:
     """The description alone, so that a large foreign file is refused without being read."""
     try:
-        size = Path(path).stat().st_size
+        size = as_path(path).stat().st_size
         with Path(path).open("rb") as file:
             claims_to_be_ours = f'"{_DESCRIPTION_KEY}"'.encode() in file.read(64)
     except OSError as error:

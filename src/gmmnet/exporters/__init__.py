@@ -13,7 +13,7 @@ from typing import Any
 
 from gmmnet.activations import ACTIVATIONS
 from gmmnet.errors import RefusalError
-from gmmnet.files import StrPath, atomic_output
+from gmmnet.files import StrPath, as_path, atomic_output
 from gmmnet.network import Network
 
 __all__ = ["SUFFIXES", "export", "required_dtype", "to_torch"]
@@ -41,7 +41,7 @@ def export(network: Network, path: StrPath, plain: bool = False) -> None:
     `path` keeps its old content unless the whole file is written.
     """
     _check_exportable(network)
-    target = _TARGETS.get(Path(path).suffix.lower())
+    target = _TARGETS.get(as_path(path).suffix.lower())
     if target is None:
         raise RefusalError(f"Cannot export to {Path(path).name}: end its name in {', '.join(SUFFIXES)}.")
     module = target.plain_module if plain else target.module

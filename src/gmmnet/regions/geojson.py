@@ -13,7 +13,7 @@ from numpy.typing import DTypeLike
 
 from gmmnet import limits
 from gmmnet.errors import RefusalError, import_extra
-from gmmnet.files import StrPath
+from gmmnet.files import StrPath, as_path
 from gmmnet.network import Network
 from gmmnet.regions.assembly import DEFAULT_ERROR, compile
 from gmmnet.regions.labels import UNLABELLED
@@ -97,7 +97,7 @@ class _Feature:
 
 def _read_features(path: StrPath) -> list[_Feature]:
     try:
-        limits.check_limit(Path(path).stat().st_size, MAX_FILE_BYTES, f"bytes in {path}", "Simplify it.")
+        limits.check_limit(as_path(path).stat().st_size, MAX_FILE_BYTES, f"bytes in {path}", "Simplify it.")
         content = Path(path).read_bytes()
     except OSError as error:
         raise RefusalError(f"Cannot read {path}: {error.strerror}.") from error

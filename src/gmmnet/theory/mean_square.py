@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from gmmnet import limits
+from gmmnet import fields, limits
 from gmmnet.errors import RefusalError
 from gmmnet.layer import CHUNK_VALUES
 from gmmnet.network import Network
@@ -40,7 +40,7 @@ def sampled_error(bump: Bump, function: Function, samples: int = 10_000, random_
 
     Half the samples are drawn as inputs are, and half from where μ² times their density lies.
     """
-    generator = np.random.default_rng(random_state)
+    generator = fields.generator(random_state)
     pairs = math.ceil(whole(samples, "samples") / 2)
     deviations = np.sqrt(bump.input_variance / np.array([1, bump.alpha]))
     step = max(1, CHUNK_VALUES // bump.dimensions)

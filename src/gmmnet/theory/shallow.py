@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.linalg import cholesky, solve_triangular
 
-from gmmnet import limits
+from gmmnet import fields, limits
 from gmmnet.activations import IDENTITY, Activation
 from gmmnet.errors import RefusalError
 from gmmnet.factors import Dense
@@ -128,4 +128,4 @@ def _draws(units: int, width: int, random_state: Any) -> np.ndarray:
     """(units, width). With one seed, a wider network starts with the units of a narrower one."""
     size = 8 * whole(units, "units") * (width + 2)
     limits.check_limit(size, limits.MAX_NETWORK_BYTES, "bytes of network weights", "Use fewer units.")
-    return np.random.default_rng(random_state).normal(size=(units, width))
+    return fields.generator(random_state).normal(size=(units, width))
