@@ -59,19 +59,47 @@ def _as_floats(X: Any) -> np.ndarray:
 def _frame_cells(X: Any, columns: tuple[str, ...] | None) -> Any:
     import narwhals  # only callers who bring frames pay for this import
 
-    frame = narwhals.from_native(X, pass_through=True)
+    try:
+        frame = narwhals.from_native(X, pass_through=True)
+    except narwhals.exceptions.DuplicateError as error:
+        raise RefusalError(f"X repeats a column's name. Rename or drop the repeat. {error}") from error
     if isinstance(frame, narwhals.LazyFrame):
         frame = frame.collect()
     if not isinstance(frame, narwhals.DataFrame):
         return X
-    # pandas numbers the columns of a frame made from an array; those are positions, not names.
-    if columns is not None and any(isinstance(name, str) for name in frame.columns):
-        missing = [name for name in columns if name not in frame.columns]
-        if missing:
-            raise RefusalError(f"X lacks these columns of the model: {', '.join(map(repr, missing))}.")
-        frame = frame[:, list(columns)]
-    for name, dtype in frame.schema.items():
-        if not (dtype.is_numeric() or dtype in (narwhals.Boolean, narwhals.Object, narwhals.Unknown)):
-            raise RefusalError(f"Column {name!r} of X holds {dtype} values, not numbers.")
-    single = all(dtype == narwhals.Float32 for dtype in frame.schema.values())
-    return frame.select(narwhals.all().cast(narwhals.Float32 if single else narwhals.Float64)).to_numpy()
+    if columns is not None:
+        frame = _in_model_order(frame, columns)
+    dtypes = frame.schema.dtypes()
+    if all(dtype.is_numeric() or dtype == narwhals.Boolean for dtype in dtypes):
+        single = all(dtype == narwhals.Float32 for dtype in dtypes)
+        return frame.select(narwhals.all().cast(narwhals.Float32 if single else narwhals.Float64)).to_numpy()
+    return np.column_stack([_column_cells(column) for column in frame.iter_columns()])
+
+
+def _in_model_order(frame: Any, columns: tuple[str, ...]) -> Any:
+    # pandas reads a sheet's header 400 as a number, which a model records as "400".
+    positions = {str(name): position for position, name in enumerate(frame.columns)}
+    missing = [name for name in columns if name not in positions]
+    if not missing:
+        return frame[:, [positions[name] for name in columns]]
+    if any(isinstance(name, str) for name in frame.columns):
+        raise RefusalError(f"X lacks these columns of the model: {', '.join(map(repr, missing))}.")
+    return frame  # pandas numbers the columns of a frame made from an array; those are positions, not names
+
+
+def _column_cells(column: Any) -> np.ndarray:
+    """For any type of column. One with only empty cells, as in a frame of one row, is often typed as text."""
+    import narwhals
+
+    if column.dtype.is_numeric() or column.dtype == narwhals.Boolean:
+        return column.cast(narwhals.Float64).to_numpy()
+    cells, filled = np.full(len(column), np.nan), ~column.is_null().to_numpy()
+    if len(column) and not filled.any():
+        return cells
+    if column.dtype not in (narwhals.Object, narwhals.Unknown):
+        raise RefusalError(f"Column {column.name!r} of X holds {column.dtype} values, not numbers.")
+    try:
+        cells[filled] = column.to_numpy()[filled]
+    except (TypeError, ValueError) as error:
+        raise RefusalError(f"Column {column.name!r} of X holds more than numbers: {error}.") from error
+    return cells
