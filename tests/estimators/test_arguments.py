@@ -113,3 +113,9 @@ def test_every_kind_of_blank_is_a_missing_cell(X):
 def test_refusals_name_the_cause(arguments, message):
     with pytest.raises(RefusalError, match=message):
         MixtureClassifier(1).fit(**{"X": ROWS, "y": list("aabbab")} | arguments)
+
+
+def test_a_series_of_priors_is_read_by_label_and_not_by_position():
+    priors = pd.Series(["b", "b", "b", "a"]).value_counts(normalize=True)
+    model = MixtureClassifier(1, priors=priors, **PLAIN).fit(ROWS[:4], WORDS[:4])
+    np.testing.assert_allclose(model.mixture_.weights, [0.25, 0.75])

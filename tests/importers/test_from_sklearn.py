@@ -89,7 +89,7 @@ def test_a_dict_of_class_mixtures(kind, families):
         for label, family in zip(priors, families, strict=True)
     }
     scores = [models[label].score_samples(PROBES) + np.log(priors[label]) for label in sorted(priors)]
-    for given in (priors, list(priors.values())):
+    for given in (priors, list(priors.values()), pd.Series(priors).sort_values()):
         probabilities = gmmnet.from_sklearn(models, priors=given).predict_proba(PROBES)
         np.testing.assert_allclose(probabilities, softmax(np.transpose(scores), axis=1), rtol=0, atol=1e-9)
 
@@ -119,6 +119,7 @@ def test_anything_else_is_refused_by_name(make, named):
         gmmnet.from_sklearn(make())
 
 
-def test_priors_must_cover_the_classes():
+@pytest.mark.parametrize("priors", [{"b": 1.0}, {"a": 1.0, "b": 1.0}, [0.5, 0.5], 1.0])
+def test_priors_must_cover_the_classes(priors):
     with pytest.raises(gmmnet.RefusalError, match="each of the classes"):
-        gmmnet.from_sklearn({"a": GaussianMixture().fit(X)}, priors={"b": 1.0})
+        gmmnet.from_sklearn({"a": GaussianMixture().fit(X)}, priors=priors)

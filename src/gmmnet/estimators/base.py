@@ -155,7 +155,8 @@ class MixtureEstimator(BaseEstimator):
         return self._learnt.fit if isinstance(self._learnt, _Pending) else self._learnt
 
     def _settings(self) -> Settings:
-        return Settings(**self.get_params(deep=False))
+        by_class = {name: inputs.by_label(getattr(self, name)) for name in ("n_components", "priors")}
+        return Settings(**self.get_params(deep=False) | by_class)
 
     def _columns(self) -> Columns:
         return tuple(self.feature_names_in_) if hasattr(self, "feature_names_in_") else None

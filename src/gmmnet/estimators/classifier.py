@@ -36,7 +36,7 @@ class MixtureClassifier(ClassifierMixin, MixtureEstimator):
         is maximum likelihood.
     tune : bool, default=True
         Tune the mixture to classify. Turn it off for samples, calibrated densities or changed priors.
-    priors : dict or array-like, optional
+    priors : dict, pandas Series or array-like, optional
         Class probabilities, by label or in the order of `classes_`. By default they are learnt.
     contamination : float or None, default=0.01
         The share of ordinary rows that `outlier` flags. With None there is no threshold.

@@ -1,7 +1,6 @@
 """Fitted scikit-learn models as mixtures that give the same probabilities."""
 
 import logging
-import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -16,6 +15,8 @@ from sklearn.preprocessing import MinMaxScaler, StandardScaler
 from sklearn.utils.validation import check_is_fitted
 
 from gmmnet.errors import RefusalError
+from gmmnet.estimators.inputs import by_label
+from gmmnet.fields import finite_array
 from gmmnet.mixture import Mixture
 
 _log = logging.getLogger("gmmnet")
@@ -30,7 +31,7 @@ def from_sklearn(fitted: Any, priors: Mapping[Any, float] | Sequence[float] | No
     equal by default.
     """
     if isinstance(fitted, Mapping):
-        return _from_class_mixtures(fitted, priors)
+        return _from_class_mixtures(fitted, by_label(priors))
     if priors is not None:
         raise RefusalError("priors goes with a dict of class mixtures. Other models carry their own.")
     *scalers, model = _steps(fitted)
@@ -200,8 +201,9 @@ def _from_class_mixtures(
 def _log_priors(labels: list[Any], priors: Mapping[Any, float] | Sequence[float] | None) -> np.ndarray:
     if priors is None:
         return np.zeros(len(labels))
-    values = [priors.get(label, 0) for label in labels] if isinstance(priors, Mapping) else list(priors)
-    if len(priors) != len(labels) or not all(0 < value < math.inf for value in values):
+    given = [priors.get(label, 0) for label in labels] if isinstance(priors, Mapping) else priors
+    values = finite_array(given, "priors", np.float64)
+    if values.shape != (len(labels),) or len(priors) != len(labels) or (values <= 0).any():
         raise RefusalError(f"priors must give one positive number for each of the classes {labels}.")
     return np.log(values)
 

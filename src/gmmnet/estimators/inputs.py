@@ -86,6 +86,11 @@ def as_weights(sample_weight: Any, count: int) -> np.ndarray:
     return weights
 
 
+def by_label(values: Any) -> Any:
+    """A pandas series as a dict. Its index names the classes, and `value_counts` does not sort by it."""
+    return values.to_dict() if narwhals.dependencies.is_pandas_like_series(values) else values
+
+
 @contextmanager
 def as_refusals() -> Iterator[None]:
     """Another library's complaint about an argument is a refusal like any other."""
