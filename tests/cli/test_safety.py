@@ -209,3 +209,18 @@ assert not heavy, heavy
 """
     result = subprocess.run([sys.executable, "-c", script], capture_output=True)
     assert result.returncode == 0, result.stderr.decode()
+
+
+@pytest.mark.parametrize(
+    ("line", "name", "suffix"),
+    [
+        (FIT, "test.csv", ".gmmnet"),
+        ("report m.gmmnet -o", "test.xlsx", ".html"),
+        ("report m.gmmnet -o", "report.pdf", ".html"),
+        ("predict m.gmmnet t.csv -o", "other.gmmnet", ".csv"),
+    ],
+)
+def test_a_file_of_another_format_is_not_replaced(command, line, name, suffix):
+    Path(name).write_text("precious")
+    assert f"End it in {suffix}" in command(line, name, status=2).err
+    assert Path(name).read_text() == "precious"

@@ -64,6 +64,7 @@ def fit(
     outputs.check_destination(output, table)
     if output.suffix.lower() in SUFFIXES:
         raise RefusalError(f"fit writes a .gmmnet file. Make {output} from that with gmmnet compile.")
+    outputs.check_suffix(output, ".gmmnet", "fit writes a model")
     settings = Settings(
         n_components=_component_count(components),
         covariance_type=covariance.value,

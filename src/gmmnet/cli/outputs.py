@@ -12,6 +12,9 @@ from gmmnet.files import atomic_output
 STANDARD_STREAM = Path("-")
 
 _STDIN, _STDOUT = 0, 1
+_MODEL_SUFFIXES = (".gmmnet", ".onnx", ".h", ".tflite")
+_TABLE_SUFFIXES = (".csv", ".tsv", ".parquet", ".xlsx", ".xls", ".npy", ".gz", ".json", ".geojson")
+_PAGE_SUFFIXES = (".html", ".pdf", ".png", ".svg")
 
 
 class _ProbeEndedError(Exception):
@@ -26,6 +29,13 @@ def check_destination(destination: Path, *inputs: Path | None) -> None:
     # The draft is given up at once, so that a kill during the work leaves nothing behind.
     with suppress(_ProbeEndedError), atomic_output(destination):
         raise _ProbeEndedError
+
+
+def check_suffix(destination: Path, own: str, writing: str) -> None:
+    """Another format's suffix is a slip: the file would mislead, and might replace a table or a model."""
+    suffix = destination.suffix.lower()
+    if suffix != own and suffix in (*_MODEL_SUFFIXES, *_TABLE_SUFFIXES, *_PAGE_SUFFIXES):
+        raise RefusalError(f"{writing}, which {destination} would misname. End it in {own}.")
 
 
 def check_stdout(*inputs: Path) -> None:

@@ -10,9 +10,6 @@ import typer
 
 from gmmnet import progress
 from gmmnet.cli import console, options, outputs
-from gmmnet.errors import RefusalError
-
-_OTHER_FORMATS = (".parquet", ".xlsx", ".xls", ".npy", ".gz", ".json", ".tsv")
 
 
 def predict(
@@ -38,8 +35,7 @@ def predict(
         outputs.check_stdout(model, table)
     else:
         outputs.check_destination(output, model, table)
-        if output.suffix.lower() in _OTHER_FORMATS:
-            raise RefusalError(f"predict writes plain CSV, which {output} would misname. End it in .csv.")
+        outputs.check_suffix(output, ".csv", "predict writes plain CSV")
     loaded = storage.load(model)
     with (
         inputs.open_for(loaded, inputs.TableArgument(table, sheet, decimal), keep=keep or ()) as data,

@@ -20,6 +20,7 @@ def report(
     from gmmnet.report.page import render
 
     outputs.check_destination(output, model, table)
+    outputs.check_suffix(output, ".html", "report writes an HTML page")
     loaded = storage.load(model)
     if table is None:
         page = render(loaded, title=model.name)
