@@ -157,3 +157,9 @@ def test_a_map_finds_its_coordinates_by_name(command, text):
 def test_predictions_are_not_written_under_another_formats_name(command):
     assert "End it in .csv" in command("predict m.gmmnet t.csv -o p.parquet", status=2).err
     assert not Path("p.parquet").exists()
+
+
+@pytest.mark.parametrize("line", ["evaluate m.gmmnet t.csv", "report m.gmmnet t.csv -o r.html"])
+@pytest.mark.usefixtures("mixture")
+def test_a_target_that_is_an_input_of_the_model_is_refused(command, line):
+    assert "--target names 'y', but the model's inputs" in command(f"{line} --target y", status=2).err

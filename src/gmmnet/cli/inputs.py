@@ -65,9 +65,15 @@ def open_for(
     """For one pass."""
     with argument.open(model.columns or (), one_pass=True) as table:
         kept = list(dict.fromkeys(table.find(name, "--keep") for name in keep))
-        target = _find_target(model, table) if target is None else table.find(target, "--target")
+        named = None if target is None else table.find(target, "--target")
+        target = named or _find_target(model, table)
         names = model.columns or _coordinate_names(model, table)
         columns = table.match(names, width_of(model), [*kept, *filter(None, [target])])
+        if named is not None and named in columns:
+            raise RefusalError(
+                f"{table.name}: --target names {listing([named])}, but the model's inputs are "
+                f"{listing(columns)}. Name a column of labels that is not one of them."
+            )
         _point_out_positions(model, table, columns)
         yield ModelTable(table, columns, None if target in columns else target, kept)
 
