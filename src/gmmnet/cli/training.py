@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gmmnet import limits
+from gmmnet.cli.remarks import Remarks
 from gmmnet.errors import RefusalError
 from gmmnet.fitting.chunks import Chunk, Coded
 from gmmnet.tables import Table, TableBatch
@@ -16,7 +17,6 @@ from gmmnet.tables.names import fold, listing, quote
 
 _FEW_CLASSES = 20  # which are believed, however few the rows
 _FEWEST_COUNTED_ROWS = 20
-_TOTALS = re.compile(r"(grand)?totals?:?|sum|mean|average")
 _PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 
 _notify = logging.getLogger("gmmnet").info
@@ -58,6 +58,7 @@ class Training:
     def read(self) -> Iterator[Chunk]:
         """One pass."""
         sizes: Counter[str] = Counter()
+        remarks = Remarks(self.table.name, len(self.columns))
         for batch in self._batches(self.columns):
             labels, groups = (
                 Coded(*batch.labels(name)) if name else None for name in (self.target, self.group)
@@ -68,11 +69,11 @@ class Training:
                 limits.check_limit(
                     len(sizes), limits.MAX_CLASSES, f"classes in {self._place}", "Check --target."
                 )
+            remarks.add(batch, labels)
             yield Chunk(batch.rows, labels, batch.weights, groups)
         if labels is not None:
             self._question_classes(sizes)
-            if labels.codes[-1] >= 0:
-                self._refuse_totals(labels.distinct[labels.codes[-1]], batch.row_numbers[-1], sizes)
+        remarks.refuse(sizes)
 
     @property
     def _place(self) -> str:
@@ -138,13 +139,6 @@ class Training:
         spellings = Counter(map(_loose_spelling, sizes))
         if similar := sorted(label for label in sizes if spellings[_loose_spelling(label)] > 1):
             _notify("These labels look alike, and are kept as separate classes: %s.", listing(similar))
-
-    def _refuse_totals(self, last_label: str, last_row: int, sizes: Counter[str]) -> None:
-        if sizes[last_label] == 1 and _TOTALS.fullmatch(fold(last_label)):
-            raise RefusalError(
-                f"{self.table.name}, row {last_row}: {quote(last_label)} looks like a row of totals. "
-                "Delete it or, if it is a class, move it up."
-            )
 
 
 def class_values(labels: Sequence[str]) -> list[str] | list[int]:
