@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from gmmnet import fields
 from gmmnet.errors import RefusalError, import_extra
 from gmmnet.regions.polytopes import Polytope, coordinates, deepest_point
 
@@ -39,7 +40,8 @@ def polygon(outline: ArrayLike, holes: Iterable[ArrayLike] = ()) -> Polygons:
     """The area inside `outline` (vertices, 2) and outside each hole. Rings may run either way round."""
     shapely = _shapely()
     shell = _ring(outline, "The outline")
-    part = shapely.Polygon(shell, [_ring(hole, f"Hole {number}") for number, hole in enumerate(holes, 1)])
+    numbered = enumerate(fields.in_order(holes, "holes"), 1)
+    part = shapely.Polygon(shell, [_ring(hole, f"Hole {number}") for number, hole in numbered])
     if not part.is_valid:
         cause, _, place = shapely.is_valid_reason(part).rstrip("]").partition("[")
         raise RefusalError(

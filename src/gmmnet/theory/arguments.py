@@ -25,6 +25,8 @@ def whole(value: int, name: str, least: int = 1) -> int:
 
 def values_of(function: Function, rows: np.ndarray) -> np.ndarray:
     """(rows,): a caller's function at each row."""
+    if not callable(function):
+        raise RefusalError(f"This needs a function of rows, such as a network's scores, not {function!r}.")
     values = finite_array(function(rows.copy()), "The function's values", np.float64)
     if values.shape not in ((len(rows),), (len(rows), 1)):
         raise RefusalError(

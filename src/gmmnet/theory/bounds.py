@@ -12,17 +12,19 @@ from numpy.typing import DTypeLike
 from gmmnet.compiler.driver import checked_fraction
 from gmmnet.errors import RefusalError
 from gmmnet.theory.arguments import positive, whole
-from gmmnet.theory.target import Bump
+from gmmnet.theory.target import Bump, require_bump
 
 
 def error_bound(bump: Bump, units: int, weight_norm: float) -> float:
     """Theorem 2: the least error of `units` units whose output weights have the norm ‖a‖ = `weight_norm`."""
+    require_bump(bump)
     total_weight = math.sqrt(whole(units, "units")) * positive(weight_norm, "weight_norm")
     return max(0.0, 1 - 2 * total_weight * _correlation_bound(bump))
 
 
 def width_bound(bump: Bump, error: float, rms_weight: float = 1.0) -> float:
     """Equation 13: the fewest units that can reach `error`, if their weights have this root mean square."""
+    require_bump(bump)
     allowed = 1 - checked_fraction(error, "error")
     return allowed / (2 * positive(rms_weight, "rms_weight") * _correlation_bound(bump))
 
@@ -32,6 +34,7 @@ def correlation_width_bound(bump: Bump, error: float, rms_weight: float = 1.0) -
 
     No unit's correlation with the bump passes ρ^(−(n−1)/4), and the error is at least (1 − E μf)².
     """
+    require_bump(bump)
     needed = 1 - math.sqrt(checked_fraction(error, "error"))
     return needed * bump.rho ** ((bump.dimensions - 1) / 4) / positive(rms_weight, "rms_weight")
 
@@ -48,6 +51,7 @@ def precision_limit(error: float, dtype: DTypeLike = "float32") -> float:
 
 def sufficient_width(bump: Bump, error: float) -> int:
     """Theorem 3: a width at which some cosine network reaches `error`."""
+    require_bump(bump)
     return math.floor(bump.alpha ** (bump.dimensions / 2) / checked_fraction(error, "error")) + 1
 
 

@@ -43,6 +43,8 @@ def classification_error_bound(
     `log_threshold` is one number, such as a certificate's, or one for each class. The lemma's probabilities
     are estimated on `samples` rows from the mixture.
     """
+    if not isinstance(mixture, Mixture):
+        raise RefusalError(f"This needs a Mixture, such as an estimator's mixture_, not {mixture!r}.")
     width, q = interval_width(checked_fraction(delta, "delta")), checked_fraction(q, "q")
     thresholds = finite_array(log_threshold, "log_threshold", np.float64)
     if thresholds.shape not in ((), mixture.classes.shape):

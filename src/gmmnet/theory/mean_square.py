@@ -15,13 +15,14 @@ from gmmnet.layer import CHUNK_VALUES
 from gmmnet.network import Network
 from gmmnet.theory.arguments import Function, values_of, whole
 from gmmnet.theory.moments import RIDGES
-from gmmnet.theory.target import Bump
+from gmmnet.theory.target import Bump, require_bump
 
 MAX_EXACT_UNITS = 2**17  # the work grows with the square of this
 
 
 def exact_error(bump: Bump, network: Network) -> float:
     """E (f − μ)² in closed form, for one hidden layer of cosine or ReLU units and one output."""
+    require_bump(bump)
     weights, biases, outputs, constant = shallow_parts(network)
     activation = network._layers[0].activation.name
     if activation not in RIDGES:
@@ -40,6 +41,7 @@ def sampled_error(bump: Bump, function: Function, samples: int = 10_000, random_
 
     Half the samples are drawn as inputs are, and half from where μ² times their density lies.
     """
+    require_bump(bump)
     generator = fields.generator(random_state)
     pairs = math.ceil(whole(samples, "samples") / 2)
     deviations = np.sqrt(bump.input_variance / np.array([1, bump.alpha]))

@@ -13,7 +13,7 @@ from scipy.special import gammaln, nbdtrik, softmax, xlogy
 
 from gmmnet.compiler.driver import checked_fraction
 from gmmnet.theory.arguments import whole
-from gmmnet.theory.target import Bump
+from gmmnet.theory.target import Bump, require_bump
 
 # Leaving degrees out, or counting an eigenvalue too few times, only lowers the bound, so it stays true.
 _MAX_ORDER = 400
@@ -23,11 +23,13 @@ _LARGEST_LOG_COUNT = 680
 
 def rank_error_bound(bump: Bump, units: int) -> float:
     """The least mean squared error of `units` square-integrable ridge functions and a constant."""
+    require_bump(bump)
     return _Spectrum.of(bump).missed_by(whole(units, "units", least=0))
 
 
 def rank_width_bound(bump: Bump, error: float) -> int:
     """The fewest units that `rank_error_bound` allows to reach `error`."""
+    require_bump(bump)
     error, spectrum = checked_fraction(error, "error"), _Spectrum.of(bump)
     too_few, enough = -1, 1
     while spectrum.missed_by(enough) > error:

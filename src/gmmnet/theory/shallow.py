@@ -16,7 +16,7 @@ from gmmnet.layer import Layer
 from gmmnet.network import Network
 from gmmnet.theory.arguments import positive, whole
 from gmmnet.theory.moments import Cosines, Rectifiers, Ridges
-from gmmnet.theory.target import Bump
+from gmmnet.theory.target import Bump, require_bump
 
 MAX_FITTED_UNITS = 16_384  # optimal weights factorise a square matrix of this side
 
@@ -32,6 +32,7 @@ def cosine_network(
     "plain" weights are the theorem's, all equal, and suit only a frequency_scale of 1. "optimal" weights
     minimise the mean squared error.
     """
+    require_bump(bump)
     if weights not in ("plain", "optimal"):
         raise RefusalError(f"weights must be 'plain' or 'optimal', not {weights!r}.")
     ridges = random_cosines(bump, units, random_state, frequency_scale)
@@ -41,6 +42,7 @@ def cosine_network(
 
 def relu_network(bump: Bump, units: int, random_state: Any = 0) -> Network:
     """ReLUs in random directions with biases from N(0, s_x), and the optimal output weights and bias."""
+    require_bump(bump)
     ridges = random_rectifiers(bump, units, random_state)
     outputs = _LeastSquares.of(ridges, free_bias=True).weights
     constant = bump.mean - outputs @ ridges.means
@@ -51,6 +53,7 @@ def relu_network(bump: Bump, units: int, random_state: Any = 0) -> Network:
 
 def expected_cosine_error(bump: Bump, units: int) -> float:
     """The mean squared error of the plain `cosine_network`, averaged over its random frequencies."""
+    require_bump(bump)
     unit_mean_square = (1 + (1 + 4 * bump.ratio) ** (-bump.dimensions / 2)) / 2
     return (bump.height**2 * unit_mean_square - 1) / whole(units, "units")
 

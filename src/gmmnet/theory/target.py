@@ -61,3 +61,8 @@ class Bump:
         """(rows,) from (rows, n)."""
         squares = np.square(as_rows(X, self.dimensions, None), dtype=np.float64).sum(axis=1)
         return np.exp(math.log(self.height) - squares / (2 * self.target_variance))
+
+
+def require_bump(bump: object) -> None:
+    if not isinstance(bump, Bump):
+        raise RefusalError(f"The first argument must be a theory.Bump, such as Bump(8), not {bump!r}.")

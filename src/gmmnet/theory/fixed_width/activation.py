@@ -15,7 +15,10 @@ RIPPLE = 16  # how many times fainter u is than t
 
 def universal_activation(x: Big) -> Big:
     """σ(x), for a Python or gmpy2 number, as a gmpy2 float with enough digits to show its ripple."""
-    x = exactly(x) if isinstance(x, int | gmp().mpz) else gmp().mpfr(x, 1)  # 1 keeps the precision of x
+    try:
+        x = exactly(x) if isinstance(x, int | gmp().mpz) else gmp().mpfr(x, 1)  # 1 keeps the precision of x
+    except (TypeError, ValueError) as error:
+        raise RefusalError(f"The activation takes one number, not a {type(x).__name__}.") from error
     if not x.is_finite():
         raise RefusalError(f"The activation needs a finite number, not {x}.")
     with precision(max(x.precision, LOCAL_BITS)):
