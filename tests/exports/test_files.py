@@ -57,9 +57,8 @@ def test_onnx_describes_itself(tmp_path):
 
 
 def test_the_number_of_nodes_does_not_grow_with_the_components(tmp_path):
-    counts = {len(onnx_model(compiled(components=count), tmp_path).graph.node) for count in (6, 600)}
-    assert len(counts) == 1
-    assert counts.pop() < 45
+    few, many = (len(onnx_model(compiled(components=count), tmp_path).graph.node) for count in (6, 600))
+    assert many <= few < 45
 
 
 @pytest.mark.parametrize("kind", ["relu", "deep-relu"])
@@ -70,8 +69,9 @@ def test_plain_is_one_chain_of_gemm_and_relu(kind, tmp_path):
     assert nodes[-1].output == ["scores"]
 
 
-def test_a_diagonal_model_stays_small(tmp_path):
-    network = compiled(columns=128, components=64, classes=10, family="diag")
+@pytest.mark.parametrize("classes", [1, 3, 10, 15, 16, 24, 64])
+def test_a_diagonal_model_stays_small(classes, tmp_path):
+    network = compiled(columns=128, components=64, classes=classes, family="diag")
     assert onnx_model(network, tmp_path).ByteSize() < 100_000
     assert 64 * 128 * 8 <= 4 * header_floats(network, tmp_path) < 100_000
 

@@ -54,21 +54,30 @@ def test_labels_come_back_as_they_went_in(labels, runtime, tmp_path):
 
 
 @pytest.mark.parametrize("runtime", [*FILES, "torch"])
-@pytest.mark.parametrize("family", ["diag", "full"])
-def test_an_offset_costs_no_clear_label(family, runtime, tmp_path):
-    mixture = random_mixture(3, columns=8, components=12, classes=5, family=family, offset=1e4)
+@pytest.mark.parametrize(("family", "components"), [("diag", 12), ("full", 12), ("full", 40)])
+def test_an_offset_costs_no_clear_label(family, components, runtime, tmp_path):
+    mixture = random_mixture(3, columns=8, components=components, classes=5, family=family, offset=1e4)
     rows = mixture.sample(2000, random_state=0)[0].astype(np.float32)
     truth = reference.log_joint(mixture, rows)
     clear = np.diff(np.sort(truth)[:, -2:])[:, 0] > 0.01
     logs = runtimes.run(runtime, gmmnet.compile(mixture, dtype="float32"), tmp_path, rows)["log_joint"]
     assert clear.mean() > 0.95
     assert (logs.argmax(axis=1) == truth.argmax(axis=1))[clear].all()
+    np.testing.assert_allclose(logs.max(axis=1), truth.max(axis=1), atol=2e-4)  # the centre is not folded in
 
 
 @pytest.mark.parametrize("runtime", [*FILES, "torch"])
 @pytest.mark.parametrize(
     ("sizes", "family"),
-    [([1], "full"), ([1, 1], "diag"), ([2, 2], "tied"), ([50, 60, 70], "diag"), ([90, *[1] * 9], "full")],
+    [
+        ([1], "full"),
+        ([1, 1], "diag"),
+        ([2, 2], "tied"),
+        ([30, 7, 1], "full"),
+        ([20, *[1] * 9], "diag"),
+        ([50, 60, 70], "diag"),
+        ([90, *[1] * 9], "full"),
+    ],
 )
 def test_classes_of_any_sizes_score_rightly_and_turn_away_broken_rows(sizes, family, runtime, tmp_path):
     labels = np.repeat(np.arange(len(sizes)), sizes)

@@ -16,6 +16,8 @@ from gmmnet.factors import Block, Dense, Diagonal, Gather, SegmentSum, Tile, Tri
 from gmmnet.layer import Layer
 from gmmnet.network import Network
 
+_FAN_OUT = 32  # units for each column, from which a first layer's bias costs more than one more column
+
 
 def named_outputs(network: Network, activations: Activations) -> dict[str, Value]:
     """What a file gives for rows in the user's units."""
@@ -92,8 +94,20 @@ def _affine(layer: Layer, values: Value) -> Value:
         return values
     if isinstance(layer.factors[-1], Dense | Triangular):  # one operator does both
         source, matrix = values.operands
+        if source.operation == "subtract" and matrix.shape[0] >= _FAN_OUT * matrix.shape[1]:
+            return _beside_ones(source).linear(weights(np.column_stack([matrix.detail, layer.bias])))
         return source.linear(matrix, weights(layer.bias))
     return values + weights(layer.bias)
+
+
+def _beside_ones(centred: Value) -> Value:
+    """The centred rows and a column of ones, with the same one rounding and still in one operator.
+
+    A bias then needs no pass of its own over a wide layer.
+    """
+    rows, centre = centred.operands
+    identity = np.eye(rows.shape[1] + 1, rows.shape[1])
+    return rows.linear(constant(identity, rows.dtype), constant(np.append(-centre.detail, 1), rows.dtype))
 
 
 def _matrix(factor: Dense | Triangular, values: Value) -> Value:

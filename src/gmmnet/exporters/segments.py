@@ -10,7 +10,10 @@ import numpy as np
 from gmmnet.exporters.graph import Value, constant
 
 _MOST_PADDING = 4  # past this many times the input, long runs are reduced in pieces instead
-_LARGEST_SELECTION = 7000  # entries of a 0/1 matrix that stands in for a gather, which is far slower
+# Entries of the 0/1 matrices that stand in for a gather and for a broadcast, which are far slower.
+# Multiplying by 0 and 1 and adding 0 rounds nothing.
+_LARGEST_SELECTION, _LARGEST_MEMBERSHIP = 4800, 1024
+_LONG_RUN = 32  # from here on, a runtime's cost for each run is small beside the work on it
 
 
 def segment_sum(values: Value, bounds: np.ndarray) -> Value:
@@ -18,12 +21,21 @@ def segment_sum(values: Value, bounds: np.ndarray) -> Value:
 
 
 def segment_log_sum_exp(logs: Value, bounds: np.ndarray) -> Value:
-    """A term that has overflowed may make its row NaN."""
-    return _reduce(logs, bounds, _row_log_sum_exp, neutral=float(np.finfo(logs.dtype).min))
+    """A term that has overflowed may make its row NaN.
+
+    Runtimes' own operator overflows, or mishandles minus infinity, so the maximum is subtracted here.
+    """
+    sizes, lowest = np.diff(bounds), float(np.finfo(logs.dtype).min)
+    are_short = len(sizes) > 1 and 1 < sizes.max() < _LONG_RUN
+    if not are_short or len(sizes) * bounds[-1] > _LARGEST_MEMBERSHIP:
+        return _reduce(logs, bounds, _row_log_sum_exp, lowest)
+    members = np.repeat(np.eye(len(sizes)), sizes, axis=1)  # (runs, columns)
+    tops = _reduce(logs, bounds, Value.row_max, lowest)
+    ratios = (logs - tops.linear(constant(members.T, logs.dtype))).map("exp")
+    return tops + ratios.linear(constant(members, logs.dtype)).map("log")
 
 
 def _row_log_sum_exp(logs: Value) -> Value:
-    """Runtimes' own operator overflows, or mishandles minus infinity, so the maximum is subtracted here."""
     top = logs.row_max()
     return top + (logs - top).map("exp").row_sum().map("log")
 
@@ -47,7 +59,7 @@ def _reduce(values: Value, bounds: np.ndarray, by_row: Callable[[Value], Value],
 
 
 def _select(values: Value, columns: np.ndarray, wanted: np.ndarray, otherwise: float) -> Value:
-    """The given columns where they are wanted. Multiplying by 0 and 1 and adding 0 rounds nothing."""
+    """The given columns where they are wanted."""
     dtype, filling = values.dtype, constant(np.where(wanted, 0, otherwise), values.dtype)
     if len(columns) * values.shape[1] <= _LARGEST_SELECTION:
         selection = (columns[:, None] == np.arange(values.shape[1])) & wanted[:, None]
