@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gmmnet.kernels.compiling import inline
+from gmmnet.kernels.compiling import inline, subroutine
 from gmmnet.kernels.vectors import TILE_BYTES, fill_like, load_like, prefetch, store, tile_lanes
 
 _PANEL = 2**14 // TILE_BYTES  # columns of a tile that stay in the first-level cache while weights stream by
@@ -38,8 +38,8 @@ def whiten_tile(
     """Returns `squares` + |y|² for y = W tile + offsets, where `weights` is W in stream order.
 
     Four rows of W are taken at a time, so that each column loaded feeds four sums; any odd rows come
-    first. Sums wait in `outputs` from one panel of columns to the next. With `keep`, it ends up holding y.
-    Only as many lanes as `squares` has are worked on.
+    first. `outputs` is scratch, and with `keep` it ends up holding y. Only as many lanes as `squares` has
+    are worked on.
     """
     lanes, lead = tile_lanes(tile), width & 3
     for row in range(lead):
@@ -49,40 +49,60 @@ def whiten_tile(
         weights += row + 1
         squares += y0 * y0
         store(outputs + row * lanes, y0)
+    # The first panel has a loop of its own, because on few columns the general one's bookkeeping shows.
+    row, end = lead, min(lead + _PANEL, width)
+    while row < end:
+        y = _fill_four(offsets + row, squares)
+        if lead:
+            y = _add_columns(y, tile, weights, lead)
+            weights += 4 * lead
+        y, weights = _add_panel(y, tile + lead * lanes, weights, row - lead)
+        y = _add_triangle(y, tile + row * lanes, weights)
+        weights += 10
+        squares = _add_squares(squares, y)
+        if keep:
+            _store_four(outputs + row * lanes, y)
+        row += 4
+    if end == width:
+        return squares
+    return _whiten_later_rows(tile, weights, offsets, width, outputs, keep, squares)
+
+
+@subroutine
+def _whiten_later_rows(
+    tile: Any, weights: Any, offsets: Any, width: int, outputs: Any, keep: bool, squares: Any
+) -> Any:
+    """The rows of W that reach past the first panel. Sums wait in `outputs` from one panel to the next."""
+    lanes, lead = tile_lanes(tile), width & 3
     for panel in range(lead, width, _PANEL):
         end = panel + _PANEL
-        for row in range(panel, width, 4):
+        for row in range(end if panel == lead else panel, width, 4):
             sums = outputs + row * lanes
             if panel == lead:
-                y = (
-                    fill_like(squares, offsets[row]),
-                    fill_like(squares, offsets[row + 1]),
-                    fill_like(squares, offsets[row + 2]),
-                    fill_like(squares, offsets[row + 3]),
-                )
-                y = _add_columns(y, tile, weights, lead)
+                y = _add_columns(_fill_four(offsets + row, squares), tile, weights, lead)
                 weights += 4 * lead
             else:
-                y = (
-                    load_like(sums, squares),
-                    load_like(sums + lanes, squares),
-                    load_like(sums + 2 * lanes, squares),
-                    load_like(sums + 3 * lanes, squares),
-                )
-            for column in range(panel, min(row, end), 4):
-                y = _add_columns(y, tile + column * lanes, weights, np.int64(4))
-                weights += 16
-                prefetch(weights + _READ_AHEAD)
+                y = _load_four(sums, squares)
+            y, weights = _add_panel(y, tile + panel * lanes, weights, min(row, end) - panel)
             if row < end:
                 y = _add_triangle(y, tile + row * lanes, weights)
                 weights += 10
-                squares = squares + y[0] * y[0] + y[1] * y[1] + y[2] * y[2] + y[3] * y[3]
+                squares = _add_squares(squares, y)
             if keep or row >= end:
-                store(sums, y[0])
-                store(sums + lanes, y[1])
-                store(sums + 2 * lanes, y[2])
-                store(sums + 3 * lanes, y[3])
+                _store_four(sums, y)
     return squares
+
+
+@inline
+def _add_panel(y: Any, columns: Any, weights: Any, count: int) -> Any:
+    """`count` is a multiple of four. Returns the sums, and the weights that come next."""
+    while count:
+        y = _add_columns(y, columns, weights, np.int64(4))
+        columns += 4 * tile_lanes(columns)
+        weights += 16
+        count -= 4
+        prefetch(weights + _READ_AHEAD)
+    return y, weights
 
 
 @inline
@@ -97,12 +117,45 @@ def _add_columns(y: Any, columns: Any, weights: Any, count: int) -> Any:
 @inline
 def _add_triangle(y: Any, columns: Any, w: Any) -> Any:
     """The 4 × 4 corner on the diagonal, which finishes four rows."""
-    lanes = tile_lanes(columns)
-    x0, x1 = load_like(columns, y[0]), load_like(columns + lanes, y[0])
-    x2, x3 = load_like(columns + 2 * lanes, y[0]), load_like(columns + 3 * lanes, y[0])
+    x0, x1, x2, x3 = _load_four(columns, y[0])
     return (
         y[0] + x0 * w[0],
         y[1] + x0 * w[1] + x1 * w[4],
         y[2] + x0 * w[2] + x1 * w[5] + x2 * w[7],
         y[3] + x0 * w[3] + x1 * w[6] + x2 * w[8] + x3 * w[9],
     )
+
+
+@inline
+def _add_squares(squares: Any, y: Any) -> Any:
+    return squares + y[0] * y[0] + y[1] * y[1] + y[2] * y[2] + y[3] * y[3]
+
+
+@inline
+def _fill_four(numbers: Any, like: Any) -> Any:
+    return (
+        fill_like(like, numbers[0]),
+        fill_like(like, numbers[1]),
+        fill_like(like, numbers[2]),
+        fill_like(like, numbers[3]),
+    )
+
+
+@inline
+def _load_four(columns: Any, like: Any) -> Any:
+    lanes = tile_lanes(columns)
+    return (
+        load_like(columns, like),
+        load_like(columns + lanes, like),
+        load_like(columns + 2 * lanes, like),
+        load_like(columns + 3 * lanes, like),
+    )
+
+
+@inline
+def _store_four(columns: Any, y: Any) -> None:
+    lanes = tile_lanes(columns)
+    store(columns, y[0])
+    store(columns + lanes, y[1])
+    store(columns + 2 * lanes, y[2])
+    store(columns + 3 * lanes, y[3])
