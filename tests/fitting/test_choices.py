@@ -9,7 +9,9 @@ from fitting_tables import MAXIMUM_LIKELIHOOD, blanked, fit, skewed_classes
 from gmmnet import RefusalError
 from gmmnet.fitting import Settings, describe
 from gmmnet.fitting.data import Batch
+from gmmnet.fitting.families import FAMILIES
 from gmmnet.fitting.folds import canonical, split
+from gmmnet.fitting.statistics import Prior, Statistics
 
 THREE_BUMPS = np.random.default_rng(0).normal(size=900) + np.repeat([-10, 10, 0], 300)
 BUMP_CLASSES = np.repeat([0, 0, 1], 300)
@@ -189,3 +191,24 @@ def test_the_description_says_what_was_chosen_and_why():
 @pytest.mark.parametrize("metadata", [{}, {"fit": None}, {"fit": "by hand"}, {"fit": {"rows": "ten"}}])
 def test_foreign_metadata_has_no_description(metadata):
     assert describe(metadata) == []
+
+
+def test_kinship_pulls_a_component_towards_its_own_class():
+    mass, variances = np.array([1.0, 3.0, 4.0]), np.array([[2.0], [6.0], [1.0]])
+    statistics = Statistics(
+        FAMILIES["diag"], mass, np.zeros((3, 1)), mass[:, None] * variances, np.array([0, 2, 3])
+    )
+    # Pooled over all, the variance is 3, and within the classes 5 and 1. So the targets are 4, 4 and 2.
+    covariances = statistics.maximise(Prior(strength=1, isotropy=0, kinship=0.5)).covariances
+    np.testing.assert_allclose(covariances.ravel(), [(2 + 4) / 2, (18 + 4) / 4, (4 + 2) / 5])
+
+
+def test_clusters_that_share_their_classs_shape_are_pooled_within_it():
+    rng = np.random.default_rng(0)
+    clusters, classes = np.arange(240) // 2 % 8, np.arange(240) % 2
+    deviations = np.where(np.arange(10) % 2 == classes[:, None], 1.0, 0.5)
+    rows = 6 * rng.normal(size=(8, 10))[clusters] + deviations * rng.normal(size=(240, 10))
+    mixture = fit(rows, classes, n_components=8).mixture
+    assert mixture.metadata["fit"]["kinship"] == 0.5
+    assert "Each class's own covariance" in " ".join(describe(mixture.metadata))
+    assert fit(rows, classes, n_components=8, covariance_type="tied").mixture.metadata["fit"]["kinship"] == 0

@@ -8,7 +8,6 @@ from sklearn.mixture import GaussianMixture
 import reference
 from fitting_tables import FAMILIES, MAXIMUM_LIKELIHOOD, blanked, class_weights, fit, skewed_classes
 from gmmnet.fitting import Settings, fit_mixture
-from gmmnet.fitting.assemble import to_mixture
 from gmmnet.fitting.data import Batch
 from gmmnet.fitting.em import InMemory
 
@@ -105,12 +104,3 @@ def test_the_whole_table_decides_the_estimates_and_not_its_sample():
     np.testing.assert_allclose(result.mixture.means, means, atol=1e-12)
     np.testing.assert_allclose(result.mixture.covariances[0], np.cov((X - means[y]).T, bias=True), atol=1e-12)
     assert result.mixture.metadata["fit"]["rows"] == 2000
-
-
-def test_absorbing_more_rows_equals_fitting_them_all():
-    X, y = skewed_classes(6)
-    settings = {"n_components": 1, **MAXIMUM_LIKELIHOOD}
-    state = fit(X[:100], y[:100], **settings).state.absorb(InMemory(Batch(X[100:], y[100:], np.ones(300))))
-    mixture = to_mixture(state, np.arange(3), Settings(**settings))
-    for label in range(3):
-        np.testing.assert_allclose(mixture.covariances[label], np.cov(X[y == label].T, bias=True), rtol=1e-9)

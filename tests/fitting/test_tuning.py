@@ -113,3 +113,9 @@ def test_the_loss_promised_for_a_temperature_is_the_tempered_mixtures_own(blank_
     assert sharpness == pytest.approx(1 / 4, rel=0.3)
     assert loss == pytest.approx(judge.mean_loss([mended]), abs=1e-5)
     assert loss == pytest.approx(log_loss(as_mixture(mended), batch.rows, y), abs=0.01)
+
+
+def test_an_easy_table_with_sharp_edges_is_not_blurred():
+    X, y = skewed_classes(3, rows=4000)
+    tuned, plain = (fit(X[:1000], y[:1000], n_components=2, tune=tune).mixture for tune in (True, False))
+    assert log_loss(tuned, X[1000:], y[1000:]) < 0.8 * log_loss(plain, X[1000:], y[1000:])

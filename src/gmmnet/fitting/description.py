@@ -62,6 +62,8 @@ def _shrinkage(fit: Mapping[str, Any]) -> Iterator[str]:
             f"Shrinkage: {fit['shrinkage']:.4g}, {_REASONS[fit['shrinkage_from']]}, towards the pooled "
             f"covariance with {100 * fit['isotropy']:g}% of it made spherical."
         )
+    if kinship := fit.get("kinship"):
+        yield f"Each class's own covariance then replaces {100 * kinship:g}% of that target."
 
 
 def _em(fit: Mapping[str, Any]) -> Iterator[str]:

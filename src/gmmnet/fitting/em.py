@@ -43,15 +43,6 @@ class State:
     statistics: Statistics
     prior: Prior
 
-    def absorb(self, source: Source, n_jobs: int | None = None) -> "State":
-        """Share new rows out among the components as they now stand, and add them to the statistics."""
-        family = self.statistics.family
-        components = self.statistics.maximise(self.prior).whitened()
-        moments = e_step_over(source, self.scaling, family, n_jobs)(components)
-        return replace(
-            self, statistics=self.statistics + Statistics.from_moments(family, components, moments)
-        )
-
 
 def run_em(
     e_step: EStep,

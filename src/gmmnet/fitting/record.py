@@ -28,12 +28,14 @@ def record(problem: Problem, selection: Selection, run: Run, schedule: Schedule 
         "components_from": searched if problem.counts is None else "given",
         "shrinkage": selection.best.prior.strength,
         "isotropy": selection.best.prior.isotropy,
+        "kinship": selection.best.prior.kinship,
         "shrinkage_from": searched if settings.shrinkage == "auto" else "given",
         "search": [
             {
                 "components": rung.counts.max(),
                 "shrinkage": rung.prior.strength,
                 "isotropy": rung.prior.isotropy,
+                "kinship": rung.prior.kinship,
                 "loss": rung.loss,
             }
             for rung in selection.tried

@@ -33,9 +33,10 @@ _REQUIRED_GAIN = 0.5  # in standard errors, for a larger model to be preferred
 
 _STRENGTHS = 4.0 ** np.arange(-8, 7)  # in rows for each column
 _ISOTROPIES = (1e-6, 1e-4, 1e-2, 0.1, 0.3, 1.0)
-_GridPoint = tuple[int, int]  # an index into each
-_USUAL: _GridPoint = (8, 3)  # one row a column, a tenth of it spherical
-_FAINT: _GridPoint = (2, 3)  # too weak to swamp a class that is far narrower than the rest
+_KINSHIPS = (0.0, 0.5)
+_GridPoint = tuple[int, int, int]  # an index into each
+_USUAL: _GridPoint = (8, 3, 0)  # one row a column, a tenth of it spherical
+_FAINT: _GridPoint = (2, 3, 0)  # too weak to swamp a class that is far narrower than the rest
 # Held-out rows resemble the training rows more than fresh ones do, which flatters a weak prior, and tuning
 # can sharpen a model later. So the first steps below the usual strength must each save this much log-loss.
 _WEAK_PRIOR_TOLL, _TOLLED_STEPS = 0.1, 2
@@ -147,10 +148,12 @@ def _best_prior(
     if problem.settings.shrinkage != "auto":
         return start, losses(start)
     toll = _WEAK_PRIOR_TOLL if problem.settings.tune and len(problem.class_rows) > 1 else 0
-    best = _walk_downhill(cost, start)
+    has_kin = len(problem.class_rows) > 1 and not problem.family.shared
+    grid = (len(_STRENGTHS), len(_ISOTROPIES), len(_KINSHIPS) if has_kin else 1)
+    best = _walk_downhill(cost, start, grid)
     # Where the prior swamps some classes, a slightly weaker one swamps them too, and the walk sees no slope.
     if cost(_FAINT) < cost(best):
-        best = _walk_downhill(cost, _FAINT)
+        best = _walk_downhill(cost, _FAINT, grid)
     return best, losses(best)
 
 
@@ -158,14 +161,14 @@ def _models(fitted: Sequence[Statistics], prior: Prior) -> list[Components]:
     return [statistics.maximise(prior).whitened() for statistics in fitted]
 
 
-def _walk_downhill(loss: Callable[[_GridPoint], float], point: _GridPoint) -> _GridPoint:
-    moves = [(1, 0), (-1, 0), (0, 1), (0, -1)]
+def _walk_downhill(loss: Callable[[_GridPoint], float], point: _GridPoint, grid: _GridPoint) -> _GridPoint:
+    moves = [(1, 0, 0), (-1, 0, 0), (0, 1, 0), (0, -1, 0), (0, 0, 1), (0, 0, -1)]
     while True:
         for move in moves:
-            strength, isotropy = point[0] + move[0], point[1] + move[1]
-            is_inside = 0 <= strength < len(_STRENGTHS) and 0 <= isotropy < len(_ISOTROPIES)
-            if is_inside and loss((strength, isotropy)) < loss(point) - _LEAST_PRIOR_GAIN * abs(loss(point)):
-                point = (strength, isotropy)
+            neighbour = (point[0] + move[0], point[1] + move[1], point[2] + move[2])
+            is_inside = all(0 <= index < size for index, size in zip(neighbour, grid, strict=True))
+            if is_inside and loss(neighbour) < loss(point) - _LEAST_PRIOR_GAIN * abs(loss(point)):
+                point = neighbour
                 moves.sort(key=move.__ne__)  # try the same way first
                 break
         else:
@@ -176,4 +179,5 @@ def _prior_at(problem: Problem, point: _GridPoint) -> Prior:
     if problem.settings.shrinkage != "auto":
         return Prior(float(problem.settings.shrinkage), _ISOTROPIES[_USUAL[1]])
     # A row counts as the mean weight of one, so that the search does not depend on the weights' units.
-    return Prior(float(_STRENGTHS[point[0]] * problem.batch.weights.mean()), _ISOTROPIES[point[1]])
+    strength = float(_STRENGTHS[point[0]] * problem.batch.weights.mean())
+    return Prior(strength, _ISOTROPIES[point[1]], _KINSHIPS[point[2]])

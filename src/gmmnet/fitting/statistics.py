@@ -23,6 +23,7 @@ class Prior:
 
     strength: float  # the target counts as this much row weight for each column; 0 is maximum likelihood
     isotropy: float  # the share of the target that is replaced by a sphere of the same size
+    kinship: float = 0.0  # the share of the result that is replaced by the covariance pooled within the class
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,10 +77,14 @@ class Statistics:
         sphere = prior.isotropy * max(family.diagonals(pooled).mean(), _LEAST_TARGET_VARIANCE)
         target = (1 - prior.isotropy) * pooled + sphere * family.identity(width)
         prior_mass = prior.strength * width
+        own_mass, common_mass = prior.kinship * prior_mass, (1 - prior.kinship) * prior_mass
         total_mass = family.pooled(self.mass) + prior_mass
-        covariances = scatter + prior_mass * target
+        covariances = scatter + common_mass * target
+        if own_mass:
+            for kin in map(slice, self.class_bounds[:-1], self.class_bounds[1:]):
+                covariances[kin] += scatter[kin].sum(axis=0) * (own_mass / self.mass[kin].sum())
         covariances /= total_mass
-        if prior_mass * sphere < VARIANCE_FLOOR * total_mass.max():
+        if common_mass * sphere < VARIANCE_FLOOR * total_mass.max():
             covariances = _floored(covariances)
         return Gaussians(weights, self.means, covariances, self.class_bounds)
 

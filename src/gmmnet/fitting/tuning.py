@@ -21,6 +21,8 @@ from gmmnet.fitting.judge import Judge
 from gmmnet.fitting.tilt import tilt_towards
 
 _STOPS = (12, 32, 80, 200)  # step counts at which the folds are judged
+_RIVAL_STEPS = 32  # after these, only the better of the eased and the plain descent goes on
+_PATIENCE = 2  # stops without a gain
 _SHORTFALL = 0.02  # of the loss that a temperature promised; a tilt that comes this near has done its job
 _EASY_LOSSES = (0.07, 0.15)  # held out: a table is easy below the first, and hard above the second
 _MAX_WORK = 10**11  # multiplications in one descent; past it, only a temperature is fitted
@@ -45,7 +47,7 @@ class Schedule:
     """How to tune, as found on the folds."""
 
     before: Tempering
-    ease: float  # from 0 for a hard table to 1 for an easy one
+    ease: float  # from 0 for plain descent to 1 for the most jitter and the widest margin
     steps: int
     after: Tempering | None  # None where there are no steps
     loss: float  # held out
@@ -55,6 +57,13 @@ class Schedule:
 class _Tempered(NamedTuple):
     loss: float
     tempering: Tempering
+    models: list[Components]
+
+
+class _Descended(NamedTuple):
+    loss: float  # that the models would have once tempered
+    ease: float
+    steps: int
     models: list[Components]
 
 
@@ -69,10 +78,13 @@ def plan(
     ease = float(np.interp(start.loss, _EASY_LOSSES, (1, 0)))
     best, best_models = Schedule(start.tempering, ease, 0, None, start.loss, untuned_loss), start.models
     if stops:
-        steps, descended = _best_descent(start.models, family, judge, best, stops, seed)
-        end = _best_tempering(descended, family, judge, priors, may_tilt=True)
+        descended = _best_descent(start.models, family, judge, best, stops, seed)
+        end = _best_tempering(descended.models, family, judge, priors, may_tilt=True)
         if end.loss < best.loss:
-            best, best_models = replace(best, steps=steps, after=end.tempering, loss=end.loss), end.models
+            best = replace(
+                best, ease=descended.ease, steps=descended.steps, after=end.tempering, loss=end.loss
+            )
+            best_models = end.models
     return (best, best_models) if best.loss < untuned_loss else (None, models)
 
 
@@ -110,20 +122,33 @@ def _best_descent(
     schedule: Schedule,
     stops: list[int],
     seed: int,
-) -> tuple[int, list[Components]]:
-    """Descend while the loss that the models would have once tempered falls. Returns the steps and models."""
-    pairs = zip(models, judge.folds, strict=True)
-    descents = [
-        Descent(model, family, fold.training, schedule.before.priors, schedule.ease, seed)
-        for model, fold in pairs
-    ]
-    best, least = (0, list(models)), np.inf
+) -> _Descended:
+    """Descend while the held-out loss falls.
+
+    Easing blurs the classes' edges, which harms a table that is easy because they are sharp. So an eased
+    descent has a plain one for a rival.
+    """
+
+    def start(ease: float) -> list[Descent]:
+        pairs = zip(models, judge.folds, strict=True)
+        return [
+            Descent(model, family, fold.training, schedule.before.priors, ease, seed) for model, fold in pairs
+        ]
+
+    def run_to(steps: int, ease: float) -> _Descended:
+        descended = [descent.run_to(steps) for descent in rivals[ease]]
+        return _Descended(judge.best_sharpness(descended, None)[1], ease, steps, descended)
+
+    rivals = {ease: start(ease) for ease in sorted({0.0, schedule.ease})}
+    best, misses = _Descended(np.inf, schedule.ease, 0, list(models)), 0
     with progress.task("Tuning", len(stops)) as advance:
         for steps in stops:
-            descended = [descent.run_to(steps) for descent in descents]
-            loss = judge.best_sharpness(descended, None)[1]
+            leader = min((run_to(steps, ease) for ease in rivals), key=attrgetter("loss"))
             advance(1)
-            if loss >= least:
+            if steps >= _RIVAL_STEPS:
+                rivals = {leader.ease: rivals[leader.ease]}
+            if leader.loss < best.loss:
+                best, misses = leader, 0
+            elif (misses := misses + 1) == _PATIENCE:
                 break
-            best, least = (steps, descended), loss
     return best
