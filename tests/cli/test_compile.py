@@ -78,6 +78,13 @@ def test_refusals(command, line, message):
     assert message in command(line, status=2).err
 
 
+@pytest.mark.usefixtures("mixture")
+def test_a_refusal_says_that_tflite_cannot_take_float64(command):
+    pytest.importorskip("ai_edge_litert")
+    refusal = command("compile m.gmmnet -o n.tflite --network sigmoid --delta 0.001", status=2).err
+    assert "A .tflite file holds only float32." in refusal
+
+
 def test_regions_predict_and_export(command):
     square = {"type": "Polygon", "coordinates": [[[0, 0], [4, 0], [4, 2], [0, 2], [0, 0]]]}
     feature = {"type": "Feature", "properties": {"zone": "park"}, "geometry": square}

@@ -53,8 +53,14 @@ def compile(
     if compare:
         console.say(*_comparison(compiler.compare(loaded, **budget)))
     if output is not None:
-        choices = _given(network=network, dtype=exporters.required_dtype(output)) | budget
-        delivery.deliver(compiler.compile(loaded, **choices), loaded, output, plain)
+        required = exporters.required_dtype(output)
+        try:
+            compiled = compiler.compile(loaded, **_given(network=network, dtype=required) | budget)
+        except RefusalError as refusal:
+            if required and "dtype float64" in str(refusal):
+                raise RefusalError(f"{refusal} A {output.suffix} file holds only {required}.") from refusal
+            raise
+        delivery.deliver(compiled, loaded, output, plain)
 
 
 def _given(**values: Any) -> dict[str, Any]:
