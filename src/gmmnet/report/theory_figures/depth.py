@@ -9,6 +9,7 @@ from statistics import median_low
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from threadpoolctl import threadpool_limits
 
 from gmmnet import progress, theory
 from gmmnet.compiler import compile
@@ -90,7 +91,8 @@ HEADER = ("n", *(each.column for each in (*_BOUNDS, *_EXPERIMENTS)), "two_layers
 
 def draw() -> TheoryFigure:
     rows = []
-    with progress.task("Measuring shallow networks", len(DIMENSIONS)) as advance:
+    # BLAS's threads gain little on these matrices, and on a busy machine they wait for each other.
+    with threadpool_limits(1), progress.task("Measuring shallow networks", len(DIMENSIONS)) as advance:
         for dimensions in DIMENSIONS:
             rows.append(_row(Bump(dimensions)))
             advance(1)
