@@ -20,9 +20,9 @@ import numpy as np
 from sklearn.mixture import GaussianMixture
 from threadpoolctl import threadpool_limits
 
+from gmmnet.base.threads import in_order, thread_count
 from gmmnet.scoring.simd.compiling import Kernel
 from gmmnet.scoring.simd.vectors import REGISTER_BYTES, TILE_BYTES, load_strip, pointer, total
-from gmmnet.threads import in_order, thread_count
 from speed_peers import CONTESTANTS
 
 

@@ -30,7 +30,7 @@ def ours(model: GaussianMixture, threads: int) -> list[Entry]:
     mixture = gmmnet.Mixture(model.weights_, model.means_, model.covariances_)
 
     def iterate(X: np.ndarray) -> np.ndarray:
-        moments = expectation(mixture._components, X, n_jobs=threads)
+        moments = expectation(mixture.components, X, n_jobs=threads)
         return _maximise(moments.mass, moments.first, moments.second, mixture.means)
 
     return [Entry(lambda X: mixture.score_samples(X, n_jobs=threads), iterate)]

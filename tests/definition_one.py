@@ -52,12 +52,12 @@ def mixture_with(layout, seed=0, **fields):
     mixture = mixed_mixture(seed, **LAYOUTS[layout] | fields)
     if layout != "spikes":
         return mixture
-    described = mixture.__getstate__()["described"]
+    described = mixture.arguments["described"]
     described["warps"] = [
         {"knots": [-1e4, -0.01, 0.02, 3000.3, 1e5], "heights": [-3, -1, 1, 2, 2.5]},
         {"knots": [0, 10.1, 39.9, 40.1, 60.1, 60.3, 99], "heights": [-3, -2, -1, 0.5, 1, 2, 3]},
     ]
-    return mixture._replace(described=described)
+    return mixture.replace(described=described)
 
 
 def standard_normal(columns, **fields):
@@ -87,7 +87,7 @@ def probes(mixture, network, samples=60, seed=0):
 
 
 def described(model):
-    return model.__getstate__().get("described", {"levels": [], "warps": []})
+    return model.arguments["described"] or {"levels": [], "warps": []}
 
 
 def warps_by_position(model):

@@ -138,7 +138,7 @@ def c_header(network, folder, batches):
     def run(rows):
         scores, shares = np.empty((2, len(rows), len(labels)), network.dtype)
         index = np.array([call("predict", *pair) for pair in zip(rows, scores, strict=True)], int)
-        valid = ~np.isinf(rows).any(axis=1) & (np.isnan(rows).sum(axis=1) <= network._most_blanks)
+        valid = ~np.isinf(rows).any(axis=1) & (np.isnan(rows).sum(axis=1) <= network.most_blanks)
         for column, levels in network.levels.items():
             valid &= np.isin(rows[:, column], np.arange(-1, len(levels)))
         assert ((index == -1) == ~valid).all()
@@ -150,7 +150,7 @@ def c_header(network, folder, batches):
             call("probabilities", *pair)
         for test in ["certified"] + ["outlier"] * (network.outlier_threshold is not None):
             outputs[test] = np.array([call(test, row) for row in scores], bool)
-        if network._most_blanks:
+        if network.most_blanks:
             outputs["outlier"] = np.array(
                 [call("row_outlier", *pair) for pair in zip(rows, scores, strict=True)], bool
             )

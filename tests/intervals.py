@@ -47,7 +47,7 @@ def in_c(network, folder, rows, options=SANITISED, compiler="cc"):
 
 def in_python(network, rows):
     """The same, but for the outlier flag where there is no threshold."""
-    found = network._intervals(rows)
+    found = network.intervals(rows)
     best = np.where(found.score[0] == NOTHING, -1, np.searchsorted(network.classes, network.predict(rows)))
     outlier = found.high[0] == -NOTHING if network.outlier_threshold is None else network.outlier(rows)
     return best, network.certified(rows), outlier, found.low.T, found.score.T, found.high.T
@@ -55,7 +55,7 @@ def in_python(network, rows):
 
 def hard_rows(mixture, rows, count=300):
     """The float64 rows given, and others on boundaries, on knots, far out, and past the edge of any grid."""
-    rng, numeric = np.random.default_rng(0), mixture._columns.numeric
+    rng, numeric = np.random.default_rng(0), mixture.header.columns.numeric
     is_number = np.isin(np.arange(rows.shape[1]), numeric)
     start, end = rows[rng.integers(len(rows), size=(2, count))]
     end = np.where(is_number, end, start)
@@ -83,7 +83,5 @@ def violations(mixture, rows, answers):
 
 
 def with_a_tenth_of_the_bound(network):
-    state = vars(network._components)
-    return network._replace(
-        components=type(network._components)(**state | {"margins": state["margins"] // 10})
-    )
+    state = vars(network.components)
+    return network.replace(components=type(network.components)(**state | {"margins": state["margins"] // 10}))

@@ -37,8 +37,8 @@ def gaussian_log_density(X, mean, covariance):
 
 def warped_numbers_and_other_terms(mixture, X):
     """(rows, n), and (rows, k) the log of the Jacobian times the probabilities of levels and marks."""
-    state, terms = mixture.__getstate__(), np.zeros((len(X), len(mixture.weights)))
-    described, start = state.get("described", {"levels": [], "warps": [], "marked": []}), 0
+    state, terms = mixture.arguments, np.zeros((len(X), len(mixture.weights)))
+    described, start = state["described"] or {"levels": [], "warps": [], "marked": []}, 0
     for entry in described["levels"]:
         for code, value in enumerate(entry["values"]):
             cells = X[:, entry["column"]]

@@ -8,12 +8,14 @@ from gmmnet import Mixture
 
 
 def _described(mixture):
-    return mixture.__getstate__().get("described", {"levels": [], "warps": [], "marked": []})
+    return mixture.arguments["described"] or {"levels": [], "warps": [], "marked": []}
 
 
 def _by_component(mixture, X):
     """(rows, k), by giving each component a class of its own."""
-    apart = Mixture._of(**mixture.__getstate__() | {"labels": range(len(mixture.weights))})
+    apart = Mixture.of(
+        **mixture.arguments | {"labels": range(len(mixture.weights)), "kind_of_model": "clusters"}
+    )
     return reference.log_joint(apart, X)
 
 

@@ -21,7 +21,7 @@ def coded(labels):
 
 def with_threshold(mixture, X, share):
     """It flags this share of the rows."""
-    return mixture._replace(outlier_threshold=float(np.quantile(mixture.score_samples(X), share)))
+    return mixture.replace(outlier_threshold=float(np.quantile(mixture.score_samples(X), share)))
 
 
 def labelled_page(mixture, rows=300, title="model"):
@@ -34,7 +34,7 @@ def extreme_page(name):
     if name == "awkward":
         labels = [*AWKWARD, "W" * 400]
         mixture = random_mixture(0, 9, 9, gap=12, labels=labels, outlier_threshold=-22)
-        mixture = mixture._replace(columns=labels, metadata={"target": AWKWARD[0]})
+        mixture = mixture.replace(columns=labels, metadata={"target": AWKWARD[0]})
         return labelled_page(mixture, title="</title><script>" + "W" * 100)
     columns, classes = {"narrow": (1, 2), "wide": (500, 100), "single": (3, 1)}[name]
     return labelled_page(random_mixture(0, columns, max(classes, 3), classes, "diag", outlier_threshold=-9))

@@ -31,7 +31,7 @@ def in_low_rank(tied, rng, size=1.0):
     """With loadings that are neither orthogonal nor a multiple of four."""
     count, columns = tied.means.shape
     draws = rng.normal(size=(count, min(columns // 2 + 1, 6), columns)) * size / np.sqrt(columns)
-    return tied._replace(loadings=draws @ np.linalg.cholesky(tied.covariances[0]).T, covariance_type=None)
+    return tied.replace(loadings=draws @ np.linalg.cholesky(tied.covariances[0]).T, covariance_type=None)
 
 
 def mixed_mixture(
@@ -42,7 +42,7 @@ def mixed_mixture(
     The first text column has a blank level, and the second a pooled one.
     """
     rng, width = np.random.default_rng(seed), numbers + len(sizes)
-    plain = random_mixture(seed, max(numbers, 1), components, family=family, **fields).__getstate__()
+    plain = random_mixture(seed, max(numbers, 1), components, family=family, **fields).arguments
     if not numbers:
         if family == "low-rank":
             plain["loadings"] = plain["loadings"][:, :0, :0]
@@ -64,4 +64,4 @@ def mixed_mixture(
     marks = [index for index in range(width) if index not in places][:marked]
     tables = [np.log(rng.dirichlet(np.ones(size), components)) for size in (*sizes, *[2] * marked)]
     extra = {"described": {"levels": levels, "warps": warps, "marked": marks}}
-    return Mixture._of(**plain | extra, log_levels=np.hstack(tables) if tables else None)
+    return Mixture.of(**plain | extra, log_levels=np.hstack(tables) if tables else None)

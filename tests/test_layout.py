@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import gmmnet
-from gmmnet.errors import import_extra
+from gmmnet.base.errors import import_extra
 
 SOURCES = {path: path.read_text("utf-8") for path in Path(gmmnet.__file__).parent.rglob("*.py")}
 

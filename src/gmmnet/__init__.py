@@ -3,23 +3,28 @@
 The names in `__all__` are the public interface. Every other module and name is private.
 """
 
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from gmmnet.migration import RetiredModules
+
 if TYPE_CHECKING:
     from gmmnet import plots, regions, theory
-    from gmmnet.certificate import Certificate
+    from gmmnet.base.errors import RefusalError
     from gmmnet.compiler import compare, compile
-    from gmmnet.errors import RefusalError
     from gmmnet.estimators import GaussianMixture, MixtureClassifier, MixtureDensity
     from gmmnet.exporters import export, to_torch
-    from gmmnet.importers import from_sklearn
     from gmmnet.mixture import Mixture
+    from gmmnet.mixture.importers import from_sklearn
     from gmmnet.network import Network
+    from gmmnet.network.certificate import Certificate
     from gmmnet.storage import load, save
     from gmmnet.tasks.workflows import evaluate, verify, write_report
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
+
+sys.meta_path.append(RetiredModules())
 
 __all__ = [
     "Certificate",
@@ -47,12 +52,12 @@ __all__ = [
 # Each name is imported on first use, so that loading a model and predicting never pays for
 # scikit-learn, onnx, matplotlib or torch.
 _HOMES = {
-    "certificate": ["Certificate"],
+    "network.certificate": ["Certificate"],
     "compiler": ["compare", "compile"],
-    "errors": ["RefusalError"],
+    "base.errors": ["RefusalError"],
     "estimators": ["GaussianMixture", "MixtureClassifier", "MixtureDensity"],
     "exporters": ["export", "to_torch"],
-    "importers": ["from_sklearn"],
+    "mixture.importers": ["from_sklearn"],
     "mixture": ["Mixture"],
     "network": ["Network"],
     "storage": ["load", "save"],

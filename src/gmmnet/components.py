@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from gmmnet.base.logspace import segment_log_sum_exp
+from gmmnet.columns.level_tables import LevelTables
 from gmmnet.covariance import Family
-from gmmnet.level_tables import LevelTables
-from gmmnet.logspace import segment_log_sum_exp
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from gmmnet.errors import RefusalError
+from gmmnet.base.errors import RefusalError
 from gmmnet.mixture import Mixture
 from gmmnet.network import Network
 
@@ -17,7 +17,9 @@ def as_model(model: Any) -> Model:
         raise RefusalError(
             f"This takes a Mixture, a Network or a fitted estimator, not a {type(model).__name__}."
         )
-    from gmmnet.importers import from_sklearn  # whoever holds an estimator has loaded scikit-learn already
+    from gmmnet.mixture.importers import (
+        from_sklearn,  # whoever holds an estimator has loaded scikit-learn already
+    )
 
     return from_sklearn(model)
 
@@ -27,16 +29,6 @@ def as_mixture(model: Any) -> Mixture:
     if not isinstance(mixture, Mixture):
         raise RefusalError("This takes a Mixture, not a Network. Give the one that it was compiled from.")
     return mixture
-
-
-def is_density(model: Model) -> bool:
-    """Whether the model was made without labels, so that a table needs none either."""
-    return model.classes.tolist() == [0] and not is_clustering(model)
-
-
-def is_clustering(model: Model) -> bool:
-    """Whether the classes are clusters, whose numbers say nothing about a table's own labels."""
-    return model.metadata.get("clustered") is True
 
 
 def has_class_scores(model: Model) -> bool:

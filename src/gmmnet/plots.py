@@ -10,7 +10,7 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from gmmnet.errors import RefusalError
+from gmmnet.base.errors import RefusalError
 from gmmnet.models import Model, as_model, has_class_scores
 from gmmnet.report.class_figure import draw_classes
 from gmmnet.report.evaluation import Evaluation, evaluate

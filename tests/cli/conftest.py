@@ -43,7 +43,7 @@ def mixture(tmp_path):
         labels=[*"abcabc"],
         outlier_threshold=-6.0,
         metadata={"target": "kind"},
-    )._replace(columns=["x", "y", "z"])
+    ).replace(columns=["x", "y", "z"])
     gmmnet.save(model, tmp_path / "m.gmmnet")
     rows, labels = model.sample(300, random_state=1)
     with (tmp_path / "t.csv").open("w", newline="") as file:

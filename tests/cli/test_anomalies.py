@@ -51,7 +51,7 @@ def test_a_figure_that_does_not_apply_is_none():
     assert figures(DENSITY, None) == figures(DENSITY, [None] * 3) == [0, None, None, None, None]
     assert figures(DENSITY, [0, 0, 0]) == [3, 0, None, 0, None]
     assert figures(DENSITY, [0, None, 1]) == [2, 1, 1, None, 0]
-    assert figures(DENSITY._replace(outlier_threshold=None), [0, 1, 0]) == [3, 1, 1, None, None]
+    assert figures(DENSITY.replace(outlier_threshold=None), [0, 1, 0]) == [3, 1, 1, None, None]
     assert figures(gmmnet.compile(DENSITY), [0, 1, 0]) == [3, 1, 1, 1, 1]
 
 

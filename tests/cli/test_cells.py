@@ -13,11 +13,11 @@ import gmmnet
 import reference
 import reference_cells
 from gmmnet import Mixture
+from gmmnet.header import FLAGS_NOTHING
 from gmmnet.tables import reader
-from gmmnet.thresholds import FLAGS_NOTHING
 
 # Height and weight go together, and so do a tall row and the colour blue.
-PEOPLE = Mixture._of(
+PEOPLE = Mixture.of(
     weights=[0.5, 0.5],
     means=[[150, 50], [190, 90]],
     covariances=[[[16, 12], [12, 16]]],
@@ -53,7 +53,7 @@ def test_explain_names_the_label_its_runner_up_and_the_deciding_cells(command, m
 
 
 def test_a_threshold_that_flags_nothing_does_not_pass_for_a_clean_table(command, mixture):
-    gmmnet.save(mixture._replace(outlier_threshold=FLAGS_NOTHING), "few.gmmnet")
+    gmmnet.save(mixture.replace(outlier_threshold=FLAGS_NOTHING), "few.gmmnet")
     for line in ("show few.gmmnet", "evaluate few.gmmnet t.csv"):
         assert re.search("Outliers:? +never flagged", command(line).out)
 

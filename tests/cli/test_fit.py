@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 
 import gmmnet
 import table_forms
-from gmmnet import limits
+from gmmnet.base import limits
 from table_forms import CLASSES, CLEAN, FORMS, HEADER, NAMES, cells, lines
 
 QUICK = "--components 1 --no-tune"

@@ -54,10 +54,10 @@ def write(frame, form="CSV"):
 
 def saved(*levels, numbers=2):
     """A model with these levels, 60 of its encoded rows, and the same rows as a table."""
-    state = mixed_mixture(0, numbers, sizes=[*map(len, levels)], labels=[*"ababab"]).__getstate__()
+    state = mixed_mixture(0, numbers, sizes=[*map(len, levels)], labels=[*"ababab"]).arguments
     for entry, values in zip(state["described"]["levels"], levels, strict=True):
         entry.update(values=values, pooled=[])
-    model = gmmnet.Mixture._of(**state | {"columns": [*"uvwxyz"][: numbers + len(levels)]})
+    model = gmmnet.Mixture.of(**state | {"columns": [*"uvwxyz"][: numbers + len(levels)]})
     gmmnet.save(model, "m.gmmnet")
     rows, labels = model.sample(60, 0)
     frame = pd.DataFrame(np.asarray(rows), columns=model.columns)

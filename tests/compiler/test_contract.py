@@ -127,11 +127,11 @@ def test_the_estimate_allows_for_equal_terms_added_one_by_one(kind, columns):
 def test_the_check_fails_when_a_weight_is_corrupted(kind):
     mixture = random_mixture(0)
     network = gmmnet.compile(mixture, kind)
-    first, *rest = network._layers
+    first, *rest = network.layers
     weights = first.factors[0].weights.copy()
     weights[2, 1, 1] *= 1.05
     factors = (replace(first.factors[0], weights=weights), *first.factors[1:])
-    corrupted = network._replace(layers=[replace(first, factors=factors), *rest])
+    corrupted = network.replace(layers=[replace(first, factors=factors), *rest])
     rows = probes(mixture, network)
     truth = reference.log_joint(mixture, rows)
     assert not violations(network.certificate, dense_log_joint(network, rows), truth).any()
@@ -175,7 +175,7 @@ def test_no_row_at_a_boundary_is_wrongly_certified(kind):
 @pytest.mark.parametrize("kind", PRACTICAL)
 def test_enormous_and_non_finite_rows_are_never_certified(kind, family):
     mixture = random_mixture(3, family=family, outlier_threshold=-15)
-    mixture = mixture._replace(means=mixture.means * 1e-3, covariances=mixture.covariances * 1e-6)
+    mixture = mixture.replace(means=mixture.means * 1e-3, covariances=mixture.covariances * 1e-6)
     signs = np.random.default_rng(0).choice([-1, 0, 1], (40, 4)) + np.eye(4)[0] / 2
     rows = np.concatenate([signs * size for size in (1e10, 1e20, 1e30, 2e38, 1e300, np.nan)])
     for dtype in (np.float32, np.float64):
@@ -223,7 +223,7 @@ def test_exact_compiles_and_never_underflows_at_any_width():
 @pytest.mark.parametrize("kind", PRACTICAL)
 def test_extreme_units_fall_back_to_float64_where_float32_cannot_hold_them(kind, scale):
     unit = random_mixture(2, 3, 4)
-    mixture = unit._replace(means=unit.means * scale, covariances=unit.covariances * scale**2)
+    mixture = unit.replace(means=unit.means * scale, covariances=unit.covariances * scale**2)
     network = gmmnet.compile(mixture, kind, 0.1)
     assert network.dtype == (np.float32 if 1e-30 < scale < 1e30 else np.float64)
     assert_meets_contract(mixture, network, probes(mixture, network))

@@ -50,7 +50,7 @@ def test_compare_foretells_what_compile_gives(family, labels):
         assert (option.dtype, option.certificate) == (network.dtype.name, network.certificate)
         assert option.bytes == network.parameters * network.dtype.itemsize
         if option.kind not in ("exact", "staircase"):
-            names = {layer.activation.name for layer in network._layers[:-1]}
+            names = {layer.activation.name for layer in network.layers[:-1]}
             assert names == {option.kind.removeprefix("deep-")}
 
 
@@ -86,7 +86,7 @@ def test_the_threshold_covers_all_but_q_of_rows_with_levels_and_warps(layout):
 
 def test_a_step_too_steep_for_float32_moves_the_network_to_float64():
     warp = {"knots": [0, 1e-3, 1000, 1000.00001, 2000], "heights": [-2, -1, 0, 1, 2]}
-    mixture = mixture_with("warps", numbers=1)._replace(
+    mixture = mixture_with("warps", numbers=1).replace(
         described={"levels": [], "warps": [warp], "marked": []}
     )
     network = gmmnet.compile(mixture)
@@ -145,7 +145,7 @@ def test_the_floor_never_hides_an_outlier(kind):
 
 def test_the_network_carries_the_mixtures_names():
     fields = {"columns": ["a", "b"], "outlier_threshold": -9.0, "metadata": {"target": "tree", "fit": {}}}
-    mixture = random_mixture(0, 2, 3, labels=["oak", "élm", "oak"])._replace(**fields)
+    mixture = random_mixture(0, 2, 3, labels=["oak", "élm", "oak"]).replace(**fields)
     network = gmmnet.compile(mixture, "softplus")
     assert (network.kind, network.classes.tolist(), network.columns) == (
         "softplus",
@@ -157,7 +157,7 @@ def test_the_network_carries_the_mixtures_names():
 
 def test_components_without_weight_are_left_out():
     full = random_mixture(0, 3, 4, labels=[1, 0, 1, 0])
-    mixture = full._replace(weights=[0.5, 0.0, 0.25, 0.25])
+    mixture = full.replace(weights=[0.5, 0.0, 0.25, 0.25])
     network = gmmnet.compile(mixture)
     assert network.hidden_units == (9, 3)
     assert_meets_contract(mixture, network, probes(full, network))

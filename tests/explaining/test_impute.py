@@ -16,7 +16,7 @@ def shop(levels):
     """A size near 0 goes with the first level, and one near 100 with the second."""
     shares = np.full((2, len(levels)), 1e-12)
     shares[0, 0] = shares[1, 1] = 1
-    return Mixture._of(
+    return Mixture.of(
         weights=[0.5, 0.5],
         means=[[0.5], [100.5]],
         covariances=[[1], [1]],

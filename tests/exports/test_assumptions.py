@@ -9,11 +9,11 @@ import export_runtimes as runtimes
 import gmmnet
 import reference
 from definition_one import mixture_with
-from gmmnet.activations import ACTIVATIONS
+from gmmnet.base.factors import Diagonal
+from gmmnet.base.targets import TARGETS
 from gmmnet.compiler.arithmetic import FUNCTION_ROUNDINGS
-from gmmnet.factors import Diagonal
-from gmmnet.layer import Layer
-from gmmnet.targets import TARGETS
+from gmmnet.network.activations import ACTIVATIONS
+from gmmnet.network.layer import Layer
 from gmmnet.tasks.delivery import compile_for
 from samples import random_mixture
 
@@ -59,7 +59,7 @@ def test_a_float32_target_does_not_drop_the_cast_unasked():
 def test_the_cast_is_counted_through_a_steep_warp(tmp_path):
     mixture = mixture_with("warps", numbers=1)
     warps = [{"knots": [0, 1000, 1000.5, 2000], "heights": [-3, -1, 1, 3]}]
-    mixture = mixture._replace(described={"levels": [], "warps": warps, "marked": []})
+    mixture = mixture.replace(described={"levels": [], "warps": warps, "marked": []})
     network, rows = gmmnet.compile(mixture), np.linspace(1000.001, 1000.499, 5000)[:, None]
     found = runtimes.run("onnxruntime", network, tmp_path, rows)["log_joint"]
     errors = np.abs(np.expm1(found - reference.log_joint(mixture, rows)))

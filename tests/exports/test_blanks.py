@@ -36,9 +36,13 @@ def case(name, family, dtype=None):
     )
     level = float(np.median(mixture.score_samples(mixture.sample(50, 0)[0]))) - 2
     by_class = level - np.arange(len(mixture.classes)) if family == "full" else None
-    mixture = mixture._replace(outlier_threshold=level, class_thresholds=by_class)
+    mixture = mixture.replace(outlier_threshold=level, class_thresholds=by_class)
     network = gmmnet.compile(mixture, dtype=dtype, blanks=3, delta=0.3 if dtype == "float32" else 0.05)
-    rows, numeric, rng = probes(mixture, network, 200), mixture._columns.numeric, np.random.default_rng(0)
+    rows, numeric, rng = (
+        probes(mixture, network, 200),
+        mixture.header.columns.numeric,
+        np.random.default_rng(0),
+    )
     is_blank = rng.random((len(rows), len(numeric))).argsort(axis=1) < np.arange(len(rows))[:, None] % 4
     broken = np.tile(rows[0], (3, 1))
     rows[:, numeric] = np.where(is_blank, np.nan, rows[:, numeric])
@@ -116,7 +120,7 @@ def test_verify_tries_blanks(suffix, tmp_path):
     write(pickle.loads(pickle.dumps(network)), path)
     assert gmmnet.verify(mixture, path, rows[:200]).passed
     assert gmmnet.verify(network, path).passed
-    write(network._replace(blanks=replace(network._blanks, gains=network._blanks.gains + 0.1)), path)
+    write(network.replace(blanks=replace(network.blanks, gains=network.blanks.gains + 0.1)), path)
     assert not gmmnet.verify(mixture, path).passed
 
 

@@ -34,7 +34,7 @@ def case(kind, dtype):
         turn, 2, count, family=family, gap=6, offset=100, labels=labels[:count], outlier_threshold=-7.0
     )
     if dtype == "float32":
-        mixture = mixture._replace(class_thresholds=[-9.0, -5.0, -7.0])
+        mixture = mixture.replace(class_thresholds=[-9.0, -5.0, -7.0])
     network = gmmnet.compile(mixture, kind, delta=delta, q=q, dtype=dtype)
     rows = mixture.sample(1000, random_state=0)[0]
     rows[::4] = 100 + (rows[::4] - 100) * 3
@@ -79,8 +79,8 @@ def assert_decisions(mixture, outputs, truth):
     assert outputs["label"][certified].tolist() == mixture.classes[truth.argmax(axis=1)][certified].tolist()
     floored = np.maximum(logs, -1e300)
     np.testing.assert_allclose(outputs["probabilities"], softmax(floored, axis=1), atol=2e-6)
-    if mixture._class_thresholds is not None:
-        assert (outputs["outlier"] == (logs < mixture._class_thresholds).all(axis=1)).all()
+    if mixture.header.class_thresholds is not None:
+        assert (outputs["outlier"] == (logs < mixture.header.class_thresholds).all(axis=1)).all()
     else:
         assert (outputs["outlier"] == (logsumexp(floored, axis=1) < mixture.outlier_threshold)).all()
 

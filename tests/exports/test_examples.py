@@ -17,7 +17,7 @@ from samples import mixed_mixture, random_mixture
 
 pytestmark = pytest.mark.slow
 EXAMPLES = runtimes.ROOT / "examples"
-MIXTURE = random_mixture(0, columns=3, gap=8, labels=list("abcabc"), outlier_threshold=-12.0)._replace(
+MIXTURE = random_mixture(0, columns=3, gap=8, labels=list("abcabc"), outlier_threshold=-12.0).replace(
     columns=["x", "y", "z"]
 )
 
@@ -49,9 +49,9 @@ def test_the_microcontrollers_give_the_hosts_labels_and_their_costs(tmp_path, mo
 def test_the_microcontroller_takes_a_table_with_text(tmp_path, monkeypatch, capsys):
     board_runner("m4")
     files = [tmp_path / "model.gmmnet", tmp_path / "rows.csv"]
-    mixture = mixed_mixture(0, numbers=1, sizes=(3,))._replace(columns=["a", "b"])
+    mixture = mixed_mixture(0, numbers=1, sizes=(3,)).replace(columns=["a", "b"])
     gmmnet.save(mixture, files[0])
-    (text,), number = mixture.levels, mixture.__getstate__()["described"]["warps"][0]["knots"][1]
+    (text,), number = mixture.levels, mixture.arguments["described"]["warps"][0]["knots"][1]
     header = "a,b" if text == "a" else "b,a"
     files[1].write_text("\n".join([header, *(f"{level},{number}" for level in ("v0", "v1", "", "new"))]))
     printed = output_of("microcontroller/run.py", [*files, "--board", "m4"], monkeypatch, capsys)
@@ -65,7 +65,7 @@ def test_an_integer_header_gives_the_same_bits_on_every_board(board, family, dty
     mixture = mixed_mixture(0, 6, (3, 90), family=family, components=45, gap=8, outlier_threshold=-30.0)
     network = gmmnet.compile(mixture, dtype=dtype)
     rows = intervals.hard_rows(mixture, np.asarray(mixture.sample(20, 0)[0]), 10)[:60]
-    rows[0, mixture._columns.numeric[0]] = np.nan
+    rows[0, mixture.header.columns.numeric[0]] = np.nan
     outcome, (best, certified, _, _, scores, _) = (
         board_runner(board)(network, rows),
         intervals.in_python(network, rows),

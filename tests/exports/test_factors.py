@@ -6,9 +6,9 @@ import pytest
 import export_runtimes as runtimes
 import reference
 from gmmnet import Network, regions
-from gmmnet.activations import ACTIVATIONS, IDENTITY
-from gmmnet.factors import Block, Dense, Diagonal, Gather, Parallel, SegmentSum, Tile, Triangular
-from gmmnet.layer import Layer
+from gmmnet.base.factors import Block, Dense, Diagonal, Gather, Parallel, SegmentSum, Tile, Triangular
+from gmmnet.network.activations import ACTIVATIONS, IDENTITY
+from gmmnet.network.layer import Layer
 
 
 def raw_network(layers, dtype):
@@ -77,7 +77,7 @@ def test_tails_keep_their_relative_accuracy(name, runtime, dtype, tmp_path):
         Layer((Diagonal(np.ones(1)),), np.zeros(1), activation)
         for activation in (ACTIVATIONS[name], IDENTITY)
     ]
-    network = raw_network(unit, dtype)._replace(centre=np.zeros(1, dtype))
+    network = raw_network(unit, dtype).replace(centre=np.zeros(1, dtype))
     z = np.linspace(0.97 * np.log(np.finfo(dtype).tiny), 30, 5001, dtype=dtype)[:, None]
     scores = runtimes.run(runtime, network, tmp_path, z)["scores"]
     expected = reference.ACTIVATIONS[name](z.astype(np.float64))

@@ -12,8 +12,8 @@ import pytest
 import export_runtimes as runtimes
 import gmmnet
 from gmmnet import RefusalError
-from gmmnet.activations import Activation
 from gmmnet.exporters.onnx import writer as onnx_file
+from gmmnet.network.activations import Activation
 from samples import random_mixture
 
 
@@ -40,7 +40,7 @@ def run_c(folder, source, compiler=("cc", *runtimes.STRICT_C)):
 
 
 def test_onnx_describes_itself(tmp_path):
-    network = compiled("sigmoid", columns=2, outlier_threshold=-8.0)._replace(columns=['*/"\\', "<script>"])
+    network = compiled("sigmoid", columns=2, outlier_threshold=-8.0).replace(columns=['*/"\\', "<script>"])
     model = onnx_model(network, tmp_path)
     stated = {entry.key: json.loads(entry.value) for entry in model.metadata_props}
     assert (model.ir_version, [opset.version for opset in model.opset_import]) == (7, [13])
@@ -82,7 +82,7 @@ def test_triangles_are_packed(tmp_path):
 
 @pytest.mark.parametrize("compiler", [("cc", *runtimes.STRICT_C), ("c++", "-std=c++17", "-Wall", "-Werror")])
 def test_two_headers_share_a_program_and_keep_their_text(compiler, tmp_path):
-    gmmnet.export(compiled(columns=1)._replace(columns=['*/"\\??/%d é']), tmp_path / "first.h")
+    gmmnet.export(compiled(columns=1).replace(columns=['*/"\\??/%d é']), tmp_path / "first.h")
     gmmnet.export(compiled("sigmoid", "float64", columns=1), tmp_path / "2nd model.h")
     source = r"""
         #include <stdio.h>
@@ -118,8 +118,8 @@ def test_a_header_will_not_build_with_fast_math(tmp_path):
 
 
 def own_activation():
-    first, *rest = (network := compiled())._layers
-    return network._replace(layers=[replace(first, activation=Activation("cube", lambda z: z**3)), *rest])
+    first, *rest = (network := compiled()).layers
+    return network.replace(layers=[replace(first, activation=Activation("cube", lambda z: z**3)), *rest])
 
 
 @pytest.mark.parametrize(

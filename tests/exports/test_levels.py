@@ -14,7 +14,7 @@ LEVELS = [
     {"column": 0, "values": TEXTS, "pooled": ["odd", "odd\0er", "x\0y"]},
     {"column": 1, "values": [True, 7], "pooled": []},
 ]
-MIXTURE = mixed_mixture(0, 0, (6, 2))._replace(
+MIXTURE = mixed_mixture(0, 0, (6, 2)).replace(
     described={"levels": LEVELS, "warps": [], "marked": []}, columns=["tree", "flag"]
 )
 

@@ -45,8 +45,8 @@ def test_the_e_step_sums_what_the_reference_does():
     rows, weights = blanked(rows, 0.1), rng.uniform(0.5, 2, 120)
     labels = np.where(rng.random(120) < 0.3, -1, labels)
     mass, first, second, log_likelihood = reference_moments.e_step(mixture, rows, labels, weights)
-    moments = expectation(mixture._components, rows, labels, weights)
-    sketches = probes(mixture._components.whiteners) @ second
+    moments = expectation(mixture.components, rows, labels, weights)
+    sketches = probes(mixture.components.whiteners) @ second
     for ours, wanted in zip(
         (moments.mass, moments.first, moments.second[0], moments.sketches, moments.log_likelihood),
         (mass, first, second.sum(axis=0), sketches, log_likelihood),

@@ -56,7 +56,7 @@ def test_given_priors_hold_and_shift_the_odds_by_bayes_rule(priors):
 def test_a_tilt_moves_the_class_weights_and_no_probability(family):
     mixture = random_mixture(2, family=family)
     priors = softmax(np.log(class_weights(mixture)) + np.array([0.5, 0, -0.5]))
-    tilted = as_mixture(tilt_towards(mixture._components, priors))
+    tilted = as_mixture(tilt_towards(mixture.components, priors))
     X = mixture.sample(50, 0)[0]
     before, after = (softmax(reference.log_joint(model, X), axis=1) for model in (mixture, tilted))
     np.testing.assert_allclose(after, before, atol=1e-10)
@@ -73,7 +73,7 @@ def test_the_gradient_matches_finite_differences_of_the_reference(family, blank_
     X = blanked(X, blank_share).astype(np.float32)
 
     def new_frame():
-        return FRAMES[family](mixture._components, arithmetic)
+        return FRAMES[family](mixture.components, arithmetic)
 
     def loss_after(step):
         moved = new_frame()
@@ -84,7 +84,7 @@ def test_the_gradient_matches_finite_differences_of_the_reference(family, blank_
     frame = new_frame()
     weights = np.full(40, 1 / 40, np.float32)
     gradient = frame.moments(
-        arithmetic.loss_slopes(frame.scores(X), y, weights, mixture._components.class_bounds, np.float32(0))
+        arithmetic.loss_slopes(frame.scores(X), y, weights, mixture.components.class_bounds, np.float32(0))
     )
     for seed in range(3):
         step = np.random.default_rng(seed).normal(size=gradient.shape) * frame.rates
@@ -102,7 +102,7 @@ def test_the_loss_promised_for_a_temperature_is_the_tempered_mixtures_own(blank_
     batch, priors = Batch(blanked(X, blank_share), y, np.ones(300)), class_weights(mixture)
     judge = Judge.of([Fold(batch, batch)], Engine(compiled=False, n_jobs=1))
     too_sure = Tempering(4.0, priors, tilts=False)
-    model = too_sure.apply(mixture._components)
+    model = too_sure.apply(mixture.components)
     sharpness, loss = judge.best_sharpness([model], priors)
     mended = replace(too_sure, sharpness=sharpness).apply(model)
     assert sharpness == pytest.approx(1 / 4, rel=0.3)

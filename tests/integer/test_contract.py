@@ -28,7 +28,7 @@ def case(name, family, dtype, seed=0):
     rows = np.asarray(mixture.sample(300, turn)[0])
     level = float(np.median(mixture.score_samples(rows))) - 3
     thresholds = [(level, level + np.array([-30, 0, 4])), (level, None), (None, None)][turn // 2 % 3]
-    mixture = mixture._replace(outlier_threshold=thresholds[0], class_thresholds=thresholds[1])
+    mixture = mixture.replace(outlier_threshold=thresholds[0], class_thresholds=thresholds[1])
     return mixture, gmmnet.compile(mixture, dtype=dtype), intervals.hard_rows(mixture, rows, 100)
 
 
@@ -101,7 +101,7 @@ def test_the_sum_of_two_scores_is_bounded_at_every_gap():
 
 @pytest.mark.parametrize("by_class", [None, [-40.0, -9.0, -6.0]])
 def test_probabilities_and_outliers_are_close_to_the_mixtures(by_class):
-    mixture = random_mixture(0, gap=8, outlier_threshold=-9.0)._replace(class_thresholds=by_class)
+    mixture = random_mixture(0, gap=8, outlier_threshold=-9.0).replace(class_thresholds=by_class)
     rows = mixture.sample(3000, 0)[0] + np.random.default_rng(0).normal(size=(3000, 4))
     network, truth = gmmnet.compile(mixture, dtype="int16"), reference.log_joint(mixture, rows)
     room = logsumexp(truth, axis=1) + 9 if by_class is None else (truth - by_class).max(axis=1)

@@ -27,7 +27,7 @@ MIXTURE = random_mixture(0)
 )
 def test_the_verdict_on_calibration(widths, rows, verdict):
     X, y = MIXTURE.sample(rows, 2)
-    model = MIXTURE._replace(covariances=widths * MIXTURE.covariances)
+    model = MIXTURE.replace(covariances=widths * MIXTURE.covariances)
     assert calibration_verdict(evaluate(model, [(X, coded(y))])) == verdict
 
 
@@ -69,7 +69,7 @@ def test_a_column_gets_no_rank_from_a_blank_that_no_row_has():
     described = {"levels": [], "warps": [], "marked": [0]}
     marks = np.log([[0.999, 0.001], [0.99, 0.01]])
     arguments = {"weights": [0.5, 0.5], "means": [[0, 0], [0, 1]], "covariances": np.ones((2, 2))}
-    model = Mixture._of(**arguments, labels=[0, 1], described=described, log_levels=marks)
+    model = Mixture.of(**arguments, labels=[0, 1], described=described, log_levels=marks)
     useless = importance.by_support(model, model.sample(50, 0)[0]).columns[1]
     assert (useless.name, useless.size) == ("x[0]", pytest.approx(np.log(0.999 / 0.99)))
 
@@ -96,19 +96,19 @@ def test_a_mistake_is_explained_against_its_true_class_and_two_wrong_cells_are_b
     ],
 )
 def test_a_number_is_spelt_as_a_table_would(value, spelt):
-    assert spell_cell(MIXTURE._columns, 0, float(value)) == spelt
+    assert spell_cell(MIXTURE.header.columns, 0, float(value)) == spelt
 
 
 @pytest.mark.parametrize("with_rows", [False, True])
 def test_nothing_is_drawn_from_tuned_widths(with_rows):
     before = mixed_mixture(0, 2, sizes=(), gap=8)
-    after = before.__getstate__() | {
+    after = before.arguments | {
         "covariances": 30 * before.covariances,
         "metadata": {"fit": {"tuning": 1}},
     }
     after["described"]["warps"][0]["heights"][0] -= 5
     tuned, X = (
-        Mixture._of(**after, untuned=before._parameters),
+        Mixture.of(**after, untuned=before.learnt),
         before.sample(99, 0)[0] if with_rows else None,
     )
     ours, theirs = (plots.classes(model, X) for model in (tuned, before))
@@ -118,7 +118,7 @@ def test_nothing_is_drawn_from_tuned_widths(with_rows):
 
 def test_the_score_figure_is_true_to_each_class_s_threshold():
     by_class, (X, y) = np.array([-7.5, -9, -12]), MIXTURE.sample(400, 1)
-    model = MIXTURE._replace(outlier_threshold=-9, class_thresholds=by_class)
+    model = MIXTURE.replace(outlier_threshold=-9, class_thresholds=by_class)
     log_joint = reference.log_joint(MIXTURE, X)
     flagged = (log_joint < by_class).all(axis=1)
     assert 0 < flagged.sum() != (logsumexp(log_joint, axis=1) < -9).sum()

@@ -28,7 +28,7 @@ at_both_widths = pytest.mark.parametrize("width", WIDTHS)
 EXTREME = ["awkward", "narrow", "single", "wide"]
 PAGES = [*EXTREME, "letters", "renamed", "density", "network", "clusters"]
 COLUMNS, LETTERS, MISTYPED = [f"f{index}" for index in range(8)], [*string.ascii_uppercase], 11
-MIXTURE = random_mixture(0, 8, 26, gap=6, labels=LETTERS, metadata={"target": "letter"})._replace(
+MIXTURE = random_mixture(0, 8, 26, gap=6, labels=LETTERS, metadata={"target": "letter"}).replace(
     columns=COLUMNS
 )
 X, Y = MIXTURE.sample(2000, 1)
@@ -55,7 +55,7 @@ def pages(tmp_path_factory):
     for name, model, labels, options in (
         ("letters", MIXTURE, {"letter": Y}, []),
         ("renamed", MIXTURE, {"glyph": Y}, []),
-        ("density", MIXTURE._replace(labels=None, metadata={}), {"odd": 1 * IS_ANOMALY}, ["--target", "odd"]),
+        ("density", MIXTURE.replace(labels=None, metadata={}), {"odd": 1 * IS_ANOMALY}, ["--target", "odd"]),
         ("network", gmmnet.compile(MIXTURE), {"letter": Y}, []),
     ):
         gmmnet.save(model, model_file)

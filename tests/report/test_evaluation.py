@@ -34,7 +34,7 @@ def test_totals_match_scikit_learn_however_the_table_is_cut(pieces):
     assert found.mean_log_density == pytest.approx(log_density.mean())
     assert found.outliers == mixture.outlier(X).sum() > 0
     listed = [row.number - 1 for row in (*found.worst_outliers.rows, *found.least_likely.rows)]
-    assert listed == mixture._outlier_scores(X).argsort()[: found.outliers + 100].tolist()
+    assert listed == mixture.outlier_scores(X).argsort()[: found.outliers + 100].tolist()
     odds = log_joint.max(axis=1) - log_joint[np.arange(700), y]
     assert [row.number - 1 for row in found.worst_mistakes.rows] == np.argsort(-odds)[:100].tolist()
     by_class = [[(y == label).sum(), mixture.outlier(X)[y == label].sum()] for label in range(3)]

@@ -26,9 +26,9 @@ MODELS = {
 
 
 def with_levels(model, values):
-    state = model.__getstate__()
+    state = model.arguments
     state["described"]["levels"][0].update(values=values, pooled=[])
-    return gmmnet.Mixture._of(**state)
+    return gmmnet.Mixture.of(**state)
 
 
 @pytest.mark.slow
@@ -55,7 +55,7 @@ def test_the_outlines_have_the_moments_of_the_model_s_rows(name):
 
 
 def test_two_warped_columns_are_drawn_and_shaded_in_warped_units():
-    model = mixed_mixture(0, 2, sizes=(), gap=8)._replace(columns=["mass", "span"])
+    model = mixed_mixture(0, 2, sizes=(), gap=8).replace(columns=["mass", "span"])
     ax = plots.classes(model)
     assert (ax.get_xlabel(), ax.get_ylabel()) == ("mass, warped", "span, warped")
     plain = plots.classes(gmmnet.Mixture(model.weights, model.means, model.covariances, model.labels))

@@ -107,7 +107,7 @@ def test_awkward_names_stay_text_in_the_page_and_its_figures():
 
 
 def test_control_characters_break_neither_the_figures_nor_the_encoding():
-    mixture = random_mixture(0, 2, 2, labels=["a\x00\x1bb", "c\nd"])._replace(columns=["\ufffe", "x\ty"])
+    mixture = random_mixture(0, 2, 2, labels=["a\x00\x1bb", "c\nd"]).replace(columns=["\ufffe", "x\ty"])
     html = labelled_page(mixture, title="\udcff.gmmnet").encode().decode()
     assert {"a  b", "c d", "x y"} <= set(Page(html).figures[0])
 

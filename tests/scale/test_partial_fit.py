@@ -94,7 +94,7 @@ def test_it_goes_on_from_fit(family):
     model = MixtureClassifier(1, covariance_type=family, contamination=0.1, **PLAIN)
     expected = model.fit(X, y).mixture_
     found = model.fit(X[:1500], y[:1500]).partial_fit(X[1500:], y[1500:]).mixture_
-    assert_same_mixture(found._replace(outlier_threshold=expected.outlier_threshold), expected)
+    assert_same_mixture(found.replace(outlier_threshold=expected.outlier_threshold), expected)
     assert found.metadata["fit"]["rows"] == 3000
 
 

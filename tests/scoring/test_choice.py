@@ -5,7 +5,7 @@ import pytest
 
 import gmmnet
 from fitting_tables import FAMILIES, blanked, fit, skewed_classes
-from gmmnet.threads import in_order, thread_count
+from gmmnet.base.threads import in_order, thread_count
 
 
 @pytest.mark.parametrize("family", FAMILIES)

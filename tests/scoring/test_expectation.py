@@ -30,7 +30,7 @@ def on_the_backend(backend, monkeypatch):
 
 def assert_moments_match(mixture, X, classes=None, weights=None, moments=None):
     """Errors are measured against the total weight, in units of each column's spread."""
-    moments = moments or expectation(mixture._components, X, classes, weights)
+    moments = moments or expectation(mixture.components, X, classes, weights)
     mass, first, second, log_likelihood = e_step(mixture, X, classes, weights)
     spread = np.sqrt(np.diagonal(second.sum(axis=0)) / mass.sum())
     squares = spread**2 if mixture.covariances.ndim == 2 else np.outer(spread, spread)
@@ -100,7 +100,7 @@ def test_many_pieces_add_up_to_the_same_bits_on_any_number_of_threads(family, is
     mixture = random_mixture(4, family=family)
     table = labelled_rows(mixture, 15_000, blank=0.1)
     table = [part[np.argsort(table[1])] for part in table] if is_sorted else table
-    serial, threaded = (expectation(mixture._components, *table, n_jobs=jobs) for jobs in (1, 3))
+    serial, threaded = (expectation(mixture.components, *table, n_jobs=jobs) for jobs in (1, 3))
     assert_moments_match(mixture, *table, moments=serial)
     for name, value in vars(serial).items():
         np.testing.assert_array_equal(getattr(threaded, name), value)
@@ -109,7 +109,7 @@ def test_many_pieces_add_up_to_the_same_bits_on_any_number_of_threads(family, is
 @pytest.mark.parametrize(("scale", "weight"), [(1e-25, 1), (1e25, 1), (1e11, 1e60), (1e-11, 1e-60)])
 def test_float32_rows_whose_products_are_past_its_range(scale, weight):
     plain = random_mixture(5)
-    mixture = plain._replace(means=plain.means * scale, covariances=plain.covariances * scale**2)
+    mixture = plain.replace(means=plain.means * scale, covariances=plain.covariances * scale**2)
     X, classes, weights = labelled_rows(mixture, 200, np.float32)
     assert_moments_match(mixture, X, classes, weights * weight)
 
@@ -118,13 +118,13 @@ def test_moments_of_batches_add_up_and_pickle():
     mixture = random_mixture(6)
     X = np.asfortranarray(mixture.sample(100, 0)[0])
     parts = [
-        pickle.loads(pickle.dumps(expectation(mixture._components, part))) for part in (X[:30], X[:0], X[30:])
+        pickle.loads(pickle.dumps(expectation(mixture.components, part))) for part in (X[:30], X[:0], X[30:])
     ]
     assert_moments_match(mixture, X, moments=parts[0] + parts[1] + parts[2])
 
 
 def test_a_row_whose_density_overflows_goes_to_no_component():
-    components, X = Mixture([1], [[0]], [[1]])._components, np.array([[2], [1e200]])
+    components, X = Mixture([1], [[0]], [[1]]).components, np.array([[2], [1e200]])
     moments = expectation(components, X)
     assert (moments.mass, moments.first, moments.second, moments.log_likelihood) == (1, 2, 4, -np.inf)
     assert np.isfinite(expectation(components, X, weights=[1, 0]).log_likelihood)
@@ -135,7 +135,7 @@ def test_infinity_is_refused_with_its_place_in_the_unsorted_rows():
     X, classes, _ = labelled_rows(mixture, 50)
     X[31, 2] = np.inf
     with pytest.raises(RefusalError, match="row 31, column 2"):
-        expectation(mixture._components, X, classes)
+        expectation(mixture.components, X, classes)
 
 
 @pytest.mark.parametrize(
@@ -151,4 +151,4 @@ def test_infinity_is_refused_with_its_place_in_the_unsorted_rows():
 )
 def test_arguments_that_would_index_out_of_bounds_never_reach_the_kernel(arguments):
     with pytest.raises(ValueError, match="Expected"):
-        expectation(random_mixture(8)._components, *arguments)
+        expectation(random_mixture(8).components, *arguments)

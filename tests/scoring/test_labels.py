@@ -49,8 +49,8 @@ def near_boundaries(mixture, rng, pairs=60):
 
 def screened(mixture, X):
     """In short runs, so that it never gives up."""
-    screen = Screen(lambda: Squares.for_labels(mixture._components))
-    if not screen.applies(len(X), X.dtype, mixture._components, len(X)):
+    screen = Screen(lambda: Squares.for_labels(mixture.components))
+    if not screen.applies(len(X), X.dtype, mixture.components, len(X)):
         return np.full(len(X), -1)
     return np.concatenate([screen.labels(X[start : start + 250], 1) for start in range(0, len(X), 250)])
 
@@ -102,7 +102,7 @@ def test_levels_and_warps_are_screened_too():
     mixture = mixed_mixture(0, marked=1)
     X = mixture.sample(500, 0)[0]
     np.testing.assert_array_equal(mixture.predict(X), reference.log_joint(mixture, X).argmax(axis=1))
-    assert (screened(mixture, mixture._columns.model_rows(X)[0]) >= 0).mean() > 0.4
+    assert (screened(mixture, mixture.header.columns.model_rows(X)[0]) >= 0).mean() > 0.4
 
 
 @families

@@ -49,7 +49,7 @@ def test_scores_match_the_reference(family, shape, dtype, tolerance):
 def test_a_pattern_of_blanks_that_many_rows_share():
     mixture = mixed_mixture(1, marked=1)
     X = mixture.sample(9000, 0)[0]
-    X[::2, mixture._columns.numeric[0]] = np.nan
+    X[::2, mixture.header.columns.numeric[0]] = np.nan
     np.testing.assert_allclose(mixture.log_joint(X), reference.log_joint(mixture, X), 1e-11, 1e-11)
 
 
@@ -59,20 +59,20 @@ def test_the_e_step_counts_each_level_by_its_responsibility(family, shape, backe
     mixture = mixed_mixture(2, family=family, labels=range(6), **SHAPES[shape])
     X, weights = untidy_rows(mixture, 300), np.linspace(0.5, 2, 300)
     shares = softmax(reference.log_joint(mixture, X), axis=1) * weights[:, None]
-    rows = mixture._columns.model_rows(X)[0]
-    sizes = np.diff(mixture._columns.level_bounds)
+    rows = mixture.header.columns.model_rows(X)[0]
+    sizes = np.diff(mixture.header.columns.level_bounds)
     marks = np.hstack(
         [codes[:, None] == np.arange(size) for codes, size in zip(rows.T[-len(sizes) :], sizes, strict=True)]
     )
     given = pytest.importorskip("torch").tensor(rows) if backend == "torch" else rows
-    moments = expectation(mixture._components, given, None, weights, compiled=backend == "simd")
+    moments = expectation(mixture.components, given, None, weights, compiled=backend == "simd")
     np.testing.assert_allclose(moments.levels, shares.T @ marks, atol=1e-9)
     np.testing.assert_allclose(moments.mass, shares.sum(axis=0))
 
 
 def test_a_warped_density_integrates_to_one():
     mixture = mixed_mixture(3, numbers=1, sizes=(3,))
-    [column], [warp] = mixture._columns.numeric, mixture._columns.warps
+    [column], [warp] = mixture.header.columns.numeric, mixture.header.columns.warps
     ends = warp.inverse.apply(np.array([-15.0, 15.0]))[0]
 
     def density(value):
@@ -84,7 +84,7 @@ def test_a_warped_density_integrates_to_one():
 
 def test_samples_follow_the_levels_and_the_warps():
     mixture = mixed_mixture(4, numbers=1, sizes=(4,))
-    X, [column], [text] = mixture.sample(40_000, 0)[0], mixture._columns.numeric, mixture.levels
+    X, [column], [text] = mixture.sample(40_000, 0)[0], mixture.header.columns.numeric, mixture.levels
     each_level = np.insert(np.arange(4.0)[:, None], column, np.nan, axis=1)
     shares = np.exp(logsumexp(reference.log_joint(mixture, each_level), axis=1))
     np.testing.assert_allclose(np.bincount(X[:, text].astype(int)) / len(X), shares, atol=0.01)
@@ -93,7 +93,7 @@ def test_samples_follow_the_levels_and_the_warps():
 
 
 def test_encode_takes_levels_as_any_program_holds_them():
-    mixture = mixed_mixture(5, numbers=0)._replace(columns=["a", "b"])
+    mixture = mixed_mixture(5, numbers=0).replace(columns=["a", "b"])
     assert mixture.levels == {"a": ["v0", "v1", None], "b": ["v0", "v1", "v2", "v3", "(rare)"]}
     cells = {"b": [" v3", "odder", None, "new"], "a": ["v1", None, "NA", "new"]}
     frames = [pd.DataFrame(cells, dtype=dtype) for dtype in (None, object, "category")]

@@ -173,14 +173,12 @@ def test_tiny_probabilities_keep_their_relative_accuracy(dtype):
 @precisions
 def test_a_row_far_off_in_a_constant_column_keeps_its_label_and_is_an_outlier(family, dtype):
     plain = random_mixture(9, family=family)
-    stacks = {
-        name: stack for name, stack in plain.__getstate__().items() if name in ("covariances", "loadings")
-    }
+    stacks = {name: stack for name, stack in plain.arguments.items() if name in ("covariances", "loadings")}
     covariances = np.pad(stacks["covariances"], [(0, 0)] + [(0, 1)] * (plain.covariances.ndim - 1))
     covariances[(slice(None), *[-1] * (covariances.ndim - 1))] = 1e-12
     loadings = np.pad(stacks["loadings"], [(0, 0), (0, 0), (0, 1)]) if "loadings" in stacks else None
     means = np.column_stack([plain.means, np.full(6, 0.1)])
-    mixture = plain._replace(means=means, covariances=covariances, loadings=loadings, outlier_threshold=-100)
+    mixture = plain.replace(means=means, covariances=covariances, loadings=loadings, outlier_threshold=-100)
     X = np.column_stack([plain.sample(99, 0)[0], np.full(99, 1e4)]).astype(dtype)
     X[0, 0] = np.nan
     expected = softmax(reference.log_joint(plain, X[:, :4]), axis=1)
@@ -196,7 +194,7 @@ def test_a_column_that_all_components_share_still_counts_through_its_correlation
 
 @pytest.mark.parametrize("call", ["log_joint", "predict", "predict_proba", "score_samples"])
 def test_infinity_is_refused_with_its_row_and_column(call):
-    mixture, X = random_mixture(10, columns=2)._replace(columns=["width", "height"]), np.zeros((500_000, 2))
+    mixture, X = random_mixture(10, columns=2).replace(columns=["width", "height"]), np.zeros((500_000, 2))
     X[450_001] = np.nan, -np.inf
     with pytest.raises(RefusalError, match="row 450001, column 'height'"):
         getattr(mixture, call)(X)
@@ -204,7 +202,7 @@ def test_infinity_is_refused_with_its_row_and_column(call):
 
 def test_the_scorer_checks_the_width_itself():
     with pytest.raises(ValueError, match="4 columns"):
-        Scorer(random_mixture(11)._components, np.float64).log_joint(np.zeros((3, 5)))
+        Scorer(random_mixture(11).components, np.float64).log_joint(np.zeros((3, 5)))
 
 
 @pytest.mark.parametrize("backend", ["numpy", "simd"], indirect=True)  # tracemalloc cannot see tensors

@@ -9,7 +9,7 @@ from scipy.special import logsumexp, softmax
 
 import gmmnet
 import reference
-from gmmnet import spaces
+from gmmnet.base import spaces
 from gmmnet.scoring.e_step import expectation
 from samples import random_mixture
 
@@ -86,8 +86,8 @@ def test_the_e_step_equals_the_compiled_one(family, device):
     classes[::4] = -1
     weights = np.random.default_rng(2).uniform(0.5, 3, len(rows))
     for extra in ((), (classes, weights)):
-        expected = expectation(mixture._components, rows, *extra)
-        moments = expectation(mixture._components, torch.tensor(rows, device=device), *extra)
+        expected = expectation(mixture.components, rows, *extra)
+        moments = expectation(mixture.components, torch.tensor(rows, device=device), *extra)
         for name in ("mass", "first", "second", "log_likelihood"):
             np.testing.assert_allclose(getattr(moments, name), getattr(expected, name), rtol=1e-9, atol=1e-9)
 

@@ -3,7 +3,7 @@ import pytest
 from scipy.integrate import quad_vec
 
 from gmmnet import RefusalError, regions, theory
-from gmmnet.activations import COS, RELU, SIGMOID
+from gmmnet.network.activations import COS, RELU, SIGMOID
 from gmmnet.theory import Bump, shallow
 
 UNEQUAL = Bump(2, input_variance=1.7, target_variance=0.8)
@@ -44,7 +44,7 @@ def hand_made(unit):
         lambda: theory.cosine_network(UNEQUAL, 20),
         lambda: theory.cosine_network(UNEQUAL, 10, "optimal", frequency_scale=0.7),
         lambda: theory.relu_network(UNEQUAL, 10),
-        lambda: hand_made(COS)._replace(centre=[0.3, -0.2]),
+        lambda: hand_made(COS).replace(centre=[0.3, -0.2]),
         lambda: hand_made(RELU),
     ],
     ids=["plain", "optimal", "relu", "phases", "limits"],

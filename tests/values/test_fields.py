@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from gmmnet import RefusalError, fields
+from gmmnet import RefusalError
+from gmmnet.base import fields
 
 
 @pytest.mark.parametrize("value", [10**400, np.nan, -np.inf, np.float32("inf"), 1j, None])

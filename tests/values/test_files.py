@@ -5,7 +5,7 @@ import os
 import pytest
 
 from gmmnet import RefusalError
-from gmmnet.files import atomic_output, write_atomically
+from gmmnet.base.files import atomic_output, write_atomically
 
 
 def test_a_failed_write_keeps_the_old_file_and_leaves_nothing(tmp_path):

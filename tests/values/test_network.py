@@ -7,9 +7,9 @@ import pytest
 from scipy.linalg import block_diag
 
 import gmmnet
-from gmmnet import factors
-from gmmnet.activations import ACTIVATIONS, EXP, IDENTITY, SQUARE
-from gmmnet.layer import Layer
+from gmmnet.base import factors
+from gmmnet.network.activations import ACTIVATIONS, EXP, IDENTITY, SQUARE
+from gmmnet.network.layer import Layer
 from reference import ACTIVATIONS as REFERENCE_ACTIVATIONS
 
 RNG = np.random.default_rng(0)
@@ -125,7 +125,7 @@ def test_dense_layers_refuses_what_will_not_fit():
 def test_dense_exponentials_widen_or_are_refused_before_they_underflow():
     def dense_layers(log_threshold):
         certificate = gmmnet.Certificate(0.05, 0.01, log_threshold, 0.06, "estimated")
-        return two_normals(np.float32)._replace(certificate=certificate).dense_layers()
+        return two_normals(np.float32).replace(certificate=certificate).dense_layers()
 
     assert dense_layers(-50)[0][0].dtype == np.float32
     assert dense_layers(-200)[0][0].dtype == np.float64

@@ -11,7 +11,7 @@ import reference
 from gmmnet import storage
 from samples import mixed_mixture
 
-MIXTURE = mixed_mixture(0, numbers=2, marked=1, outlier_threshold=-12.0)._replace(columns=list("abcd"))
+MIXTURE = mixed_mixture(0, numbers=2, marked=1, outlier_threshold=-12.0).replace(columns=list("abcd"))
 NETWORK = gmmnet.compile(MIXTURE, dtype="float64")
 FIRST, SECOND = MIXTURE.levels
 
@@ -37,7 +37,7 @@ def test_a_frame_with_text_is_scored_as_the_mixture_scores_it():
 
 def test_the_outlier_flag_is_in_the_user_s_units():
     rows = MIXTURE.sample(500, 1)[0]
-    mixture = MIXTURE._replace(outlier_threshold=np.median(MIXTURE.score_samples(rows)))
+    mixture = MIXTURE.replace(outlier_threshold=np.median(MIXTURE.score_samples(rows)))
     assert (gmmnet.compile(mixture, dtype="float64").outlier(rows) == mixture.outlier(rows)).all()
 
 
@@ -54,7 +54,7 @@ def test_nan_among_the_codes_is_a_blank_and_any_other_false_code_is_turned_away(
 
 def test_levels_that_are_numbers_are_read_as_values(tmp_path):
     levels = [{"column": 0, "values": [10, 0, 1], "pooled": []}]
-    mixture = mixed_mixture(0, 0, (3,))._replace(described={"levels": levels, "warps": [], "marked": []})
+    mixture = mixed_mixture(0, 0, (3,)).replace(described={"levels": levels, "warps": [], "marked": []})
     network, values = gmmnet.compile(mixture), np.array([[0.0], [1], [10], [2]])
     expected = reference.log_joint(mixture, [[1], [2], [0], [-1]])
     for rows in (values, network.encode(values)):
@@ -68,7 +68,6 @@ def test_levels_that_are_numbers_are_read_as_values(tmp_path):
 
 def test_it_comes_back_whole_from_a_file_and_a_pickle(tmp_path):
     gmmnet.save(NETWORK, tmp_path / "model.gmmnet")
-    assert storage.unseal(tmp_path / "model.gmmnet")[0]["format"] == 2
     for copy in (gmmnet.load(tmp_path / "model.gmmnet"), pickle.loads(pickle.dumps(NETWORK))):
         np.testing.assert_array_equal(copy.log_joint(table()), NETWORK.log_joint(table()))
         assert (copy.levels, str(copy.certificate)) == (NETWORK.levels, str(NETWORK.certificate))

@@ -30,7 +30,7 @@ def saved(model, folder):
     "labels", [["007", "NA", "007"], [3, -1, 2**60], [True, False, True], [0.5, 1.0, 2.0]]
 )
 def test_a_mixture_comes_back_whole(tmp_path, family, labels):
-    mixture = random_mixture(0, 3, 3, family=family, labels=labels)._replace(**NAMED)
+    mixture = random_mixture(0, 3, 3, family=family, labels=labels).replace(**NAMED)
     loaded = gmmnet.load(saved(mixture, tmp_path))
     for name in ("weights", "means", "covariances", "labels"):
         np.testing.assert_array_equal(getattr(loaded, name), getattr(mixture, name), strict=True)
@@ -47,7 +47,7 @@ def test_arrays_in_fortran_order_keep_their_values(tmp_path):
 @pytest.mark.parametrize("family", ["full", "diag", "tied"])
 @pytest.mark.parametrize("kind", NETWORK_KINDS)
 def test_a_network_comes_back_whole(tmp_path, kind, family):
-    mixture = random_mixture(1, 3, 3, classes=2, family=family)._replace(**NAMED)
+    mixture = random_mixture(1, 3, 3, classes=2, family=family).replace(**NAMED)
     network = gmmnet.compile(mixture, kind, delta=0.3)
     loaded = gmmnet.load(saved(network, tmp_path))
     rows, _ = mixture.sample(5, 0)
@@ -121,7 +121,7 @@ def test_files_of_format_1_still_open():
 
 @pytest.mark.parametrize("kind", [None, "sigmoid"])
 def test_every_truncation_and_bit_flip_is_refused(tmp_path, kind):
-    mixture = random_mixture(2, 3)._replace(**NAMED)
+    mixture = random_mixture(2, 3).replace(**NAMED)
     path = saved(gmmnet.compile(mixture, kind) if kind else mixture, tmp_path)
     content, rng = path.read_bytes(), np.random.default_rng(0)
     for trial in range(1000):
@@ -186,7 +186,7 @@ def spoiled_descriptions(node):
 
 @pytest.mark.parametrize("kind", [None, "exact"])
 def test_any_description_is_refused_or_gives_a_working_model(tmp_path, kind):
-    mixture = random_mixture(4, 3, family="diag")._replace(**NAMED)
+    mixture = random_mixture(4, 3, family="diag").replace(**NAMED)
     path = saved(gmmnet.compile(mixture, kind) if kind else mixture, tmp_path)
     description, tensors = storage.unseal(path)
     for spoiled in spoiled_descriptions(description):

@@ -16,7 +16,7 @@ from gmmnet.exporters.runtime import MissingRuntimeError
 from gmmnet.verification import verify_export, verify_file
 from samples import random_mixture
 
-MIXTURE = random_mixture(0, 3, 5, labels=["a", '*/"\\', "=1+1", "a", "a"], outlier_threshold=-9.0)._replace(
+MIXTURE = random_mixture(0, 3, 5, labels=["a", '*/"\\', "=1+1", "a", "a"], outlier_threshold=-9.0).replace(
     columns=["x", "y", "z"]
 )
 FORMS = [(".gmmnet", False), (".onnx", False), (".onnx", True), (".h", False), (".tflite", False)]
@@ -38,11 +38,11 @@ def written(network, folder, suffix=".gmmnet", plain=False):
 
 
 def with_changed_weight(network, index, change):
-    first, *rest = network._layers
+    first, *rest = network.layers
     weights = first.factors[0].weights.copy()
     weights[index] *= change
     changed = replace(first, factors=(replace(first.factors[0], weights=weights), *first.factors[1:]))
-    return network._replace(layers=[changed, *rest])
+    return network.replace(layers=[changed, *rest])
 
 
 def assert_fails(verdict, fault):
@@ -97,7 +97,7 @@ def test_every_change_that_many_more_rows_can_expose_is_found(kind, tmp_path):
     ],
 )
 def test_another_models_file_fails(changes, fault, tmp_path):
-    assert_fails(verify_file(MIXTURE._replace(**changes), written(compiled(), tmp_path, ".onnx")), fault)
+    assert_fails(verify_file(MIXTURE.replace(**changes), written(compiled(), tmp_path, ".onnx")), fault)
 
 
 @pytest.mark.parametrize(
@@ -159,9 +159,9 @@ MIXED = mixture_with("spikes", marked=1, outlier_threshold=-20.0)
 
 
 def redescribed(network, change):
-    described = network.__getstate__()["described"]
+    described = network.arguments["described"]
     change(described)
-    return network._replace(described=described)
+    return network.replace(described=described)
 
 
 @pytest.mark.parametrize(("suffix", "plain"), FORMS)
@@ -200,7 +200,7 @@ def test_a_jacobian_that_steps_just_beside_its_knot_is_found(tmp_path):
 def test_a_wrong_probability_for_a_level_that_is_never_drawn_is_found(tmp_path):
     def with_rare_level(log):
         logs = np.log([[0.5, 0.5, 1], [0.3, 0.7, 1]]) + np.array([0, 0, log])
-        return mixture_with("text", sizes=(3,), components=2, labels=[0, 1])._replace(log_levels=logs)
+        return mixture_with("text", sizes=(3,), components=2, labels=[0, 1]).replace(log_levels=logs)
 
     path = written(gmmnet.compile(with_rare_level(-31)), tmp_path)
     assert_fails(verify_file(with_rare_level(-30), path), "off by more than the bound")

@@ -10,9 +10,9 @@ from collections.abc import Sequence
 from types import FrameType
 from typing import NoReturn
 
+from gmmnet.base.errors import RefusalError
 from gmmnet.cli import console
 from gmmnet.cli.app import app
-from gmmnet.errors import RefusalError
 
 __all__ = ["main"]
 

@@ -41,7 +41,7 @@ def explain(
     console.say(*(line.replace("\n", r"\n") for each in rows for line in _lines(each, mixture)))
     if any(each.reason.deciding or each.reason.opposing for each in rows):
         console.say("", _KEY)
-        if telling := [*map(mixture._columns.shown_name, mixture._columns.telling_blanks)]:
+        if telling := [*map(mixture.header.columns.shown_name, mixture.header.columns.telling_blanks)]:
             console.say(f"A blank is itself evidence in {listing(telling, _MOST_BLANKS)}.")
 
 
@@ -66,16 +66,14 @@ def impute(
 
 
 def _lines(row: "ExplainedRow", mixture: "Mixture") -> Iterator[str]:
-    from gmmnet import thresholds
-    from gmmnet.models import is_clustering
     from gmmnet.tables.names import listing
 
     reason, classes, has_threshold = (
         row.reason,
         mixture.classes.tolist(),
-        thresholds.is_set(mixture.outlier_threshold),
+        mixture.header.can_flag,
     )
-    title, kinds = ("cluster ", "clusters") if is_clustering(mixture) else ("", "classes")
+    title, kinds = ("cluster ", "clusters") if mixture.header.kind == "clusters" else ("", "classes")
     if len(classes) > 1:
         label, runner_up = (
             f"{title}{classes[index]} ({percent(probability)})"

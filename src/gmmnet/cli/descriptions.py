@@ -5,12 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gmmnet import thresholds
 from gmmnet.cli import cluster_words
 from gmmnet.cli.console import count, grid
 from gmmnet.fitting.description import describe, trade_off
 from gmmnet.mixture import Mixture
-from gmmnet.models import Model, is_clustering, is_density, recorded_target
+from gmmnet.models import Model, recorded_target
 from gmmnet.network import Network
 from gmmnet.report.evaluation import Evaluation
 from gmmnet.tables.names import listing, quote
@@ -26,13 +25,13 @@ _NO_FLAGS = "never flagged, as the fit had too few rows to set a threshold"
 
 
 def fit_summary(mixture: Mixture) -> list[str]:
-    columns = mixture._columns
+    columns = mixture.header.columns
     shape = f"{mixture.covariance_type} " if columns.numeric else ""
     components = count(len(mixture.weights), f"{shape}component")
     categorical = f" ({len(columns.levels):,} categorical)" if columns.levels else ""
     classes = count(len(mixture.classes), "class", "classes")
-    kind = "density" if is_density(mixture) else f"classifier of {classes}"
-    kind = f"of {count(len(mixture.classes), 'cluster')}" if is_clustering(mixture) else kind
+    kind = "density" if mixture.header.kind == "density" else f"classifier of {classes}"
+    kind = f"of {count(len(mixture.classes), 'cluster')}" if mixture.header.kind == "clusters" else kind
     return [
         f"A mixture {kind}: {components} in {count(columns.width, 'column')}{categorical}.",
         *describe(mixture.metadata),
@@ -45,8 +44,8 @@ def network_summary(network: Network) -> list[str]:
         units = f"{sum(network.hidden_units):,}"
     size = f"{units} hidden units in {count(len(network.hidden_units), 'layer')}"
     heading = f"Network {network.kind}: {size}, {count(network.parameters, 'parameter')}, {network.dtype}."
-    if network._blanks:
-        heading += f" It marginalises up to {count(network._blanks.most, 'blank number')} a row."
+    if network.blanks:
+        heading += f" It marginalises up to {count(network.blanks.most, 'blank number')} a row."
     return [heading, *([str(network.certificate)] if network.certificate else [])]
 
 
@@ -59,17 +58,17 @@ def in_words(model: Model) -> list[str]:
     ]
     if target := recorded_target(model):
         lines.append(f"Target: {quote(target)}")
-    if model._class_thresholds is not None:
+    if model.header.class_thresholds is not None:
         lines.append("Outliers: rows that every class scores below its own threshold")
-    elif thresholds.is_set(model.outlier_threshold):
+    elif model.header.can_flag:
         lines.append(f"Outliers: rows whose log-density is below {model.outlier_threshold:.6g}")
     elif model.outlier_threshold is not None:
         lines.append(f"Outliers: {_NO_FLAGS}")
-    if is_density(model):
+    if model.header.kind == "density":
         return lines
     if isinstance(model, Network):
         return [*lines, f"Classes: {listing([str(label) for label in model.classes.tolist()], _MOST_NAMES)}"]
-    if is_clustering(model):
+    if model.header.kind == "clusters":
         return [*lines, *cluster_words.profile_lines(model), *cluster_words.bic_lines(model)]
     priors, components = _class_totals(model)
     rows = zip(model.classes.tolist(), (f"{prior:.2%}" for prior in priors), components, strict=True)
@@ -79,7 +78,7 @@ def in_words(model: Model) -> list[str]:
 
 
 def _column_kinds(model: Model) -> Iterator[str]:
-    columns = model._columns
+    columns = model.header.columns
     for name, levels in columns.levels_by_name.items():
         yield f"Levels of {_value(name)}: {listing(levels, _MOST_LEVELS, _value)}"
     if columns.warps:
@@ -96,19 +95,21 @@ def _value(value: Any) -> str:
 def as_fields(model: Model) -> dict[str, Any]:
     shared = {
         "classes": model.classes.tolist(),
-        "n_columns": model._columns.width,
+        "n_columns": model.header.columns.width,
         "columns": model.columns,
-        "levels": model._columns.levels_by_name,
-        "warped": bool(model._columns.warps),
+        "levels": model.header.columns.levels_by_name,
+        "warped": bool(model.header.columns.warps),
         "target": recorded_target(model),
         "outlier_threshold": model.outlier_threshold,
-        "class_thresholds": None if model._class_thresholds is None else model._class_thresholds.tolist(),
+        "class_thresholds": None
+        if model.header.class_thresholds is None
+        else model.header.class_thresholds.tolist(),
         "metadata": model.metadata,
     }
     if isinstance(model, Mixture):
         priors, components = _class_totals(model)
         own = {"covariance_type": model.covariance_type, "priors": priors, "components": components}
-        own |= {"clusters": cluster_words.profile_fields(model)} if is_clustering(model) else {}
+        own |= {"clusters": cluster_words.profile_fields(model)} if model.header.kind == "clusters" else {}
         return {"model": "mixture"} | own | shared
     return {
         "model": "network",
@@ -117,7 +118,7 @@ def as_fields(model: Model) -> dict[str, Any]:
         "dtype": model.dtype.name,
         "hidden_units": model.hidden_units,
         "parameters": model.parameters,
-        "blanks": model._most_blanks,
+        "blanks": model.most_blanks,
         "certificate": model.certificate and vars(model.certificate),
     } | shared
 

@@ -8,8 +8,8 @@ from typing import Annotated
 
 import typer
 
+from gmmnet.base.errors import RefusalError
 from gmmnet.cli import console, options
-from gmmnet.errors import RefusalError
 
 
 class Covariance(StrEnum):
@@ -131,7 +131,7 @@ def fit(
 
 
 def check_model_output(command: str, output: Path, table: Path) -> None:
-    from gmmnet.targets import EXPORT_SUFFIXES
+    from gmmnet.base.targets import EXPORT_SUFFIXES
     from gmmnet.tasks import outputs
 
     outputs.check_destination(output, table)

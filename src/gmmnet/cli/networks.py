@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from gmmnet.base.errors import RefusalError
 from gmmnet.cli import console, options
-from gmmnet.errors import RefusalError
 
 if TYPE_CHECKING:
     from gmmnet.models import Model

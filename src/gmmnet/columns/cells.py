@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gmmnet.errors import RefusalError
+from gmmnet.base.errors import RefusalError
 
 
 class Coded(NamedTuple):

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from gmmnet import fields, limits
+from gmmnet.base import fields, limits
+from gmmnet.base.errors import RefusalError
+from gmmnet.base.spaces import dense_tensor, is_tensor, on_host, space_of, to_host
 from gmmnet.columns import cells
 from gmmnet.columns.levels import UNKNOWN, Levels
 from gmmnet.columns.warp import Warp
-from gmmnet.errors import RefusalError
-from gmmnet.spaces import dense_tensor, is_tensor, on_host, space_of, to_host
 
 
 class Encoded(np.ndarray):

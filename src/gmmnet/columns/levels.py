@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from gmmnet.errors import RefusalError
+from gmmnet.base.errors import RefusalError
 
 UNKNOWN = -1
 RARE = "(rare)"  # the level that stands for all the pooled values

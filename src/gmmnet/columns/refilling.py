@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from gmmnet.base.spaces import is_tensor, precision_of, space_of, to_host
 from gmmnet.columns import cells
 from gmmnet.columns.described import Columns
 from gmmnet.columns.levels import UNKNOWN, Levels
-from gmmnet.spaces import is_tensor, precision_of, space_of, to_host
 
 
 def blank_cells(columns: Columns, X: Any, rows: np.ndarray) -> np.ndarray:

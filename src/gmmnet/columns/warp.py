@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from gmmnet.errors import RefusalError
-from gmmnet.fields import finite_array
-from gmmnet.spaces import space_of
+from gmmnet.base.errors import RefusalError
+from gmmnet.base.fields import finite_array
+from gmmnet.base.spaces import space_of
 
 _FARTHEST = 1e300  # a finite cell must stay finite; its square overflows all the same
 _NO_TAIL = 30  # deviations, past which a Gaussian has no mass that could show in a sum

@@ -38,9 +38,9 @@ class Conditioning:
         mixture: Mixture, distances: np.ndarray, shifts: np.ndarray, arithmetic: Arithmetic
     ) -> "Conditioning":
         """`distances` (k, n) are from the centre to the means."""
-        family, whiteners = mixture._family, mixture._components.whiteners
+        family, whiteners = mixture.family, mixture.components.whiteners
         order = np.argsort(mixture.labels, kind="stable")
-        covariances = family.take(mixture._covariances, order[mixture.weights[order] > 0])
+        covariances = family.take(mixture.stack, order[mixture.weights[order] > 0])
         if family is LOW_RANK:
             return _of_low_rank(whiteners, covariances, distances, shifts, arithmetic)
         offsets = ROOT_HALF * family.apply(np.abs(whiteners), np.abs(distances)) + np.abs(shifts)

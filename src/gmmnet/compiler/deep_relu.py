@@ -15,13 +15,13 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import entr
 
-from gmmnet import limits
-from gmmnet.activations import IDENTITY, RELU
+from gmmnet.base import limits
+from gmmnet.base.factors import Block, Diagonal, Factor, Gather, SegmentSum
 from gmmnet.compiler.arithmetic import Arithmetic
 from gmmnet.compiler.budget import Budget
 from gmmnet.compiler.plan import Plan, Specification
-from gmmnet.factors import Block, Diagonal, Factor, Gather, SegmentSum
-from gmmnet.layer import Layer
+from gmmnet.network.activations import IDENTITY, RELU
+from gmmnet.network.layer import Layer
 
 _SQUARES_SHARE = 0.7  # at most: what the folds do not use goes to rounding
 _MERGES_SHARE = 0.1

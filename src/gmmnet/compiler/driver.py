@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from gmmnet.certificate import AnyCertificate
+from gmmnet.base.errors import RefusalError
+from gmmnet.base.fields import finite_number
 from gmmnet.compiler import deep_relu, exact, relu, smooth, staircase
 from gmmnet.compiler.arithmetic import FLOAT32, FLOAT32_ROWS, FLOAT64, Arithmetic
 from gmmnet.compiler.budget import LARGEST_WORKING_DELTA
@@ -20,12 +21,11 @@ from gmmnet.compiler.marginals import blank_tables
 from gmmnet.compiler.plan import Construction, Specification
 from gmmnet.compiler.ruling import Ruling, judge
 from gmmnet.covariance import LOW_RANK
-from gmmnet.errors import RefusalError
-from gmmnet.fields import finite_number
 from gmmnet.integer.network import INTEGER_DTYPES, IntegerNetwork
 from gmmnet.mixture import Mixture
 from gmmnet.models import as_mixture, fit_record
 from gmmnet.network import Network
+from gmmnet.network.certificate import AnyCertificate
 
 
 @dataclass(frozen=True)
@@ -114,7 +114,7 @@ def compile_within(
             f"Only the exact network in floats can marginalise blanks, not {kind} in {whole or 'any type'}. "
             "Use that, or leave out blanks."
         )
-    if (whole or blanks) and as_mixture(model)._family is LOW_RANK:
+    if (whole or blanks) and as_mixture(model).family is LOW_RANK:
         _notify(
             "A network %s holds whole matrices, so it is larger than this low-rank model's float network.",
             f"in {whole}" if whole else "that marginalises blanks",
@@ -134,13 +134,14 @@ def _compare_with_budget(mixture: Mixture, network: Network) -> None:
     meant = device.get("dtype") if isinstance(device, dict) else None
     if meant not in (*INTEGER_DTYPES, "float32", "float64"):
         return
-    if network.kind != "exact" or network._blanks or network.dtype.itemsize > np.dtype(meant).itemsize:
+    if network.kind != "exact" or network.blanks or network.dtype.itemsize > np.dtype(meant).itemsize:
         _notify("The fit was sized for a smaller network than this: exact, dtype %s, no blanks.", meant)
 
 
 def _was_fitted_to_blanks(mixture: Mixture) -> bool:
     return bool(
-        mixture._columns.marked or (mixture._columns.numeric and fit_record(mixture).get("missing_cells"))
+        mixture.header.columns.marked
+        or (mixture.header.columns.numeric and fit_record(mixture).get("missing_cells"))
     )
 
 
@@ -171,7 +172,7 @@ def exact_network(mixture: Mixture, dtype: str) -> Network:
 
 
 def in_integers(mixture: Mixture, dtype: str) -> IntegerNetwork:
-    return integer_network(mixture._with_whole_matrices(), np.dtype(dtype), **_inherited(mixture))
+    return integer_network(mixture.with_whole_matrices(), np.dtype(dtype), **_inherited(mixture))
 
 
 def compare(
@@ -194,7 +195,7 @@ def _integer_option(mixture: Mixture, kind: str, dtype: str) -> Option:
         network = in_integers(mixture, dtype)
     except RefusalError as refusal:
         return replace(option, refusal=str(refusal))
-    size = sum(table.nbytes for table in network._tables.values())
+    size = sum(table.nbytes for table in network.tables.values())
     return Option(
         kind, option.purpose, network.hidden_units, network.parameters, size, dtype, network.certificate
     )
@@ -224,8 +225,8 @@ class Request:
         delta, q = checked_fraction(delta, "delta"), checked_fraction(q, "q")
         if isinstance(blanks, bool) or not isinstance(blanks, int | np.integer) or blanks < 0:
             raise RefusalError(f"blanks must be a whole number from 0 up, not {blanks!r}.")
-        blanks = min(int(blanks), len(mixture._columns.numeric))
-        mixture = mixture._with_whole_matrices() if blanks else mixture
+        blanks = min(int(blanks), len(mixture.header.columns.numeric))
+        mixture = mixture.with_whole_matrices() if blanks else mixture
 
         @cache
         def problem_in(arithmetic: Arithmetic) -> Specification:
@@ -256,7 +257,7 @@ class Request:
         plan, arithmetic = ruling.plan, ruling.problem.arithmetic
         if plan is None or ruling.certificate is None:
             raise RefusalError(self._refusal(kind, construction, ruling))
-        return Network._of(
+        return Network.of(
             kind=kind,
             centre=ruling.problem.whitening.centre,
             layers=[layer.astype(arithmetic.dtype) for layer in plan.layers()],
@@ -340,16 +341,8 @@ class Request:
 
 def _inherited(mixture: Mixture) -> dict[str, Any]:
     """What every network keeps of its mixture."""
-    metadata = mixture.metadata
-    return {
-        "described": None if mixture._columns.is_plain else mixture._columns.to_fields(),
-        "classes": mixture.classes,
-        "columns": mixture.columns,
-        "outlier_threshold": mixture.outlier_threshold,
-        "class_thresholds": mixture._class_thresholds,
-        "metadata": {key: metadata[key] for key in ("target", "clustered", "table") if key in metadata}
-        or None,
-    }
+    metadata = {key: value for key, value in mixture.metadata.items() if key in ("target", "table")}
+    return mixture.header.to_fields() | {"classes": mixture.classes, "metadata": metadata}
 
 
 def _checked_kind(kind: str) -> str:

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.special import chdtri
 
-from gmmnet.activations import EXP, IDENTITY, SQUARE
+from gmmnet.base.factors import Block, SegmentSum
 from gmmnet.compiler.arithmetic import FLOAT64, FUNCTION_ROUNDINGS, Arithmetic
 from gmmnet.compiler.budget import interval_width
 from gmmnet.compiler.plan import Plan, Specification
-from gmmnet.factors import Block, SegmentSum
-from gmmnet.layer import Layer
+from gmmnet.network.activations import EXP, IDENTITY, SQUARE
+from gmmnet.network.layer import Layer
 
 _GENEROSITY = 64.0  # a lower threshold costs only rounding, and lets rows well out in the tail certify
 

@@ -14,14 +14,14 @@ from functools import cached_property
 
 import numpy as np
 
-from gmmnet import readout
-from gmmnet.activations import RELU
+from gmmnet.base.factors import Block, Dense, Diagonal, Factor, Gather, SegmentSum, side_by_side
 from gmmnet.columns import Columns
 from gmmnet.compiler.arithmetic import Arithmetic
 from gmmnet.compiler.ramps import UNWARPED, Ramps
 from gmmnet.components import Components
-from gmmnet.factors import Block, Dense, Diagonal, Factor, Gather, SegmentSum, side_by_side
-from gmmnet.layer import Layer
+from gmmnet.network import readout
+from gmmnet.network.activations import RELU
+from gmmnet.network.layer import Layer
 
 _ROUNDINGS_BESIDE_THE_SUM = 6  # relative errors in a ramp, and taking one side from the other
 

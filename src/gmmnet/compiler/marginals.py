@@ -8,10 +8,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gmmnet.blanks import Blanks
 from gmmnet.compiler.arithmetic import FLOAT64, FUNCTION_ROUNDINGS, Arithmetic
 from gmmnet.compiler.whitening import Whitening
 from gmmnet.mixture import Mixture
+from gmmnet.network.blanks import Blanks
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +30,7 @@ class Marginals:
 
     @staticmethod
     def of(mixture: Mixture, whitening: Whitening, most: int) -> "Marginals":
-        components = mixture._components
+        components = mixture.components
         family, (count, width) = components.family, components.means.shape
         directions = components.whiteners.reshape(len(components.whiteners), -1, width) * math.sqrt(0.5)
         lengths = np.linalg.norm(directions, axis=1)
@@ -77,15 +77,15 @@ class Marginals:
 
 
 def blank_tables(mixture: Mixture, most: int, dtype: np.dtype) -> Blanks:
-    numbers = np.arange(len(mixture._columns.numeric))
+    numbers = np.arange(len(mixture.header.columns.numeric))
     # The front gives two units for each number: its distance below the pivot, and then above it.
-    sources = numbers if mixture._columns.is_plain else 2 * numbers + 1
+    sources = numbers if mixture.header.columns.is_plain else 2 * numbers + 1
     return Blanks(most, sources, _gains(mixture).astype(dtype), _allowances(mixture).astype(dtype))
 
 
 def _gains(mixture: Mixture) -> np.ndarray:
     """(k or 1, n). A blank loses its warp's share of the peak, and takes its mark's other probability."""
-    columns, tables = mixture._columns, mixture._components.tables
+    columns, tables = mixture.header.columns, mixture.components.tables
     gains = np.full(
         (len(tables.logs) if tables and columns.marked else 1, len(columns.numeric)), math.log(math.pi) / 2
     )
@@ -99,7 +99,7 @@ def _gains(mixture: Mixture) -> np.ndarray:
 
 def _allowances(mixture: Mixture) -> np.ndarray:
     """(c or 1, n): what the mixture's own outlier test adds for each blank alone, by the row's best class."""
-    columns, by_class = mixture._columns, mixture._class_thresholds is not None
+    columns, by_class = mixture.header.columns, mixture.header.class_thresholds is not None
     rows = np.zeros((len(columns.numeric), columns.width))
     rows[np.arange(len(rows)), columns.numeric] = np.nan
     scorer, classes = mixture._prepare(columns.as_encoded(rows))[0], len(mixture.classes)

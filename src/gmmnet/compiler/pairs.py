@@ -9,11 +9,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gmmnet.activations import Activation
+from gmmnet.base.factors import Block, Diagonal, Factor
 from gmmnet.compiler.arithmetic import FUNCTION_ROUNDINGS, Arithmetic
 from gmmnet.compiler.whitening import Whitening
-from gmmnet.factors import Block, Diagonal, Factor
-from gmmnet.layer import Layer
+from gmmnet.network.activations import Activation
+from gmmnet.network.layer import Layer
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from itertools import chain
 
-from gmmnet import thresholds
 from gmmnet.compiler.arithmetic import Arithmetic
 from gmmnet.compiler.budget import (
     Budget,
@@ -17,8 +16,8 @@ from gmmnet.compiler.budget import (
 from gmmnet.compiler.marginals import Marginals
 from gmmnet.compiler.whitening import Whitening
 from gmmnet.components import Components
-from gmmnet.layer import Layer
 from gmmnet.mixture import Mixture
+from gmmnet.network.layer import Layer
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,9 +44,7 @@ class Specification:
             delta=delta,
             q=q,
             log_tail=log_tail_level_behind(front, components, q) if front else log_tail_level(components, q),
-            log_ceiling=thresholds.ceiling(
-                mixture.outlier_threshold, mixture._class_thresholds, len(mixture.classes)
-            ),
+            log_ceiling=mixture.header.outlier_ceiling,
             marginals=Marginals.of(mixture, whitening, blanks) if blanks else None,
         )
 

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gmmnet.activations import IDENTITY, RELU
+from gmmnet.base.factors import Block, SegmentSum
 from gmmnet.compiler.arithmetic import Arithmetic
 from gmmnet.compiler.plan import Plan, Specification
-from gmmnet.factors import Block, SegmentSum
-from gmmnet.layer import Layer
+from gmmnet.network.activations import IDENTITY, RELU
+from gmmnet.network.layer import Layer
 
 # The squares cost n times as many units as the exponential, so they get most of the budget.
 _SQUARES_SHARE = 0.7

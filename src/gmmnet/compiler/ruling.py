@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gmmnet import limits
-from gmmnet.certificate import Certificate
+from gmmnet.base import limits
+from gmmnet.base.errors import RefusalError
 from gmmnet.compiler.arithmetic import FLOAT32_ROWS, FLOAT64
 from gmmnet.compiler.plan import Construction, Plan, Specification
-from gmmnet.errors import RefusalError
+from gmmnet.network.certificate import Certificate
 
 _ESTIMATE_MARGIN = 2  # on an estimate that is to stand as the certificate's delta
 

@@ -10,12 +10,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gmmnet import activations
+from gmmnet.base.factors import Diagonal, SegmentSum
 from gmmnet.compiler.arithmetic import FUNCTION_ROUNDINGS, Arithmetic
 from gmmnet.compiler.pairs import Bend, Pairs
 from gmmnet.compiler.plan import Plan, Specification
-from gmmnet.factors import Diagonal, SegmentSum
-from gmmnet.layer import Layer
+from gmmnet.network import activations
+from gmmnet.network.layer import Layer
 
 # Rounding grows as the squares' share to the power −1/2, so this split lets the most networks through.
 _SQUARES_SHARE = 0.3

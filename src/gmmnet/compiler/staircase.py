@@ -31,12 +31,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gmmnet.activations import IDENTITY, SIGMOID
+from gmmnet.base.factors import Block, Diagonal, SegmentSum
 from gmmnet.compiler.arithmetic import FUNCTION_ROUNDINGS, Arithmetic
 from gmmnet.compiler.pairs import Bend, Pairs
 from gmmnet.compiler.plan import Plan, Specification
-from gmmnet.factors import Block, Diagonal, SegmentSum
-from gmmnet.layer import Layer
+from gmmnet.network.activations import IDENTITY, SIGMOID
+from gmmnet.network.layer import Layer
 
 # Lemma 12's proof shows that the staircase's relative error is at most this many times e^Δ − 1.
 _STAIR_ERROR = 1 + 2 * math.e / (1 - math.exp(-0.5))

@@ -11,13 +11,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import ArrayLike
 
+from gmmnet.base.factors import Factor
 from gmmnet.compiler.arithmetic import FLOAT64, Arithmetic
 from gmmnet.compiler.conditioning import ROOT_HALF, ROUNDINGS_BESIDE_THE_SUM, Conditioning, TermSizes
 from gmmnet.compiler.front import Front
 from gmmnet.compiler.ramps import RAMP_ROUNDINGS
 from gmmnet.components import Components
 from gmmnet.covariance import LOW_RANK
-from gmmnet.factors import Factor
 from gmmnet.mixture import Mixture
 
 
@@ -37,7 +37,7 @@ class Whitening:
 
     @staticmethod
     def of(mixture: Mixture, arithmetic: Arithmetic) -> "Whitening":
-        components, columns = mixture._components, mixture._columns
+        components, columns = mixture.components, mixture.header.columns
         if columns.is_plain:
             return Whitening._of_numbers(mixture, _centre(components, arithmetic.dtype), arithmetic)
         centre = _centre(components, FLOAT64.dtype) if columns.numeric else np.empty(0)
@@ -65,7 +65,7 @@ class Whitening:
 
     @staticmethod
     def _of_numbers(mixture: Mixture, centre: np.ndarray, arithmetic: Arithmetic) -> "Whitening":
-        components = mixture._components
+        components = mixture.components
         family, whiteners, width = components.family, components.whiteners, components.means.shape[1]
         distances = components.means - centre
         shifts = ROOT_HALF * family.apply(whiteners, distances)

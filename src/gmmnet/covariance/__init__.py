@@ -2,11 +2,11 @@
 
 from typing import Any
 
+from gmmnet.base.errors import RefusalError
 from gmmnet.covariance.base import Family
 from gmmnet.covariance.diagonal import DiagonalFamily, SphericalFamily
 from gmmnet.covariance.full import FullFamily, TiedFamily
 from gmmnet.covariance.low_rank import LowRank, LowRankFamily
-from gmmnet.errors import RefusalError
 
 __all__ = ["FAMILIES", "LOW_RANK", "Family", "family_for"]
 

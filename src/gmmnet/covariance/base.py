@@ -7,8 +7,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from gmmnet.errors import RefusalError
-from gmmnet.factors import Factor
+from gmmnet.base.errors import RefusalError
+from gmmnet.base.factors import Factor
 
 
 @dataclass(frozen=True)

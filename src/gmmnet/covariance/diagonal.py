@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from gmmnet.base.factors import Diagonal, Factor, Tile
 from gmmnet.covariance.base import Family
-from gmmnet.factors import Diagonal, Factor, Tile
 
 
 class DiagonalFamily(Family):

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from gmmnet.base.errors import RefusalError
+from gmmnet.base.factors import Diagonal, Factor, Tile, Triangular
+from gmmnet.base.fields import ROUNDING_ALLOWANCE
 from gmmnet.covariance.base import Family
-from gmmnet.errors import RefusalError
-from gmmnet.factors import Diagonal, Factor, Tile, Triangular
-from gmmnet.fields import ROUNDING_ALLOWANCE
 
 _POWER_ITERATIONS = 4
 

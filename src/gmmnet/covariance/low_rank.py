@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from gmmnet import limits
+from gmmnet.base import limits
+from gmmnet.base.factors import Deflation, Diagonal, Factor, Triangular
 from gmmnet.covariance.full import FullFamily
-from gmmnet.factors import Deflation, Diagonal, Factor, Triangular
 
 _WHOLE = FullFamily()
 

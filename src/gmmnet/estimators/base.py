@@ -11,13 +11,12 @@ from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
-from gmmnet import old_pickles
+from gmmnet.base.errors import RefusalError
+from gmmnet.base.fields import by_label
 from gmmnet.columns import Columns
-from gmmnet.errors import RefusalError
 from gmmnet.estimators import inputs, lazy
 from gmmnet.estimators.scoring import RowScorer
 from gmmnet.estimators.text import training_rows
-from gmmnet.fields import by_label
 from gmmnet.fitting.columns.encoder import Encoder
 from gmmnet.fitting.partial import Digest
 from gmmnet.fitting.recipe import Fit
@@ -34,9 +33,6 @@ class _Pending:
     digest: Digest
     settings: Settings
     metadata: dict[str, Any]
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(old_pickles.pending_fields(state))
 
     @cached_property
     def fit(self) -> Fit:

@@ -9,15 +9,15 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 from sklearn.base import ClassifierMixin
 
-from gmmnet import fields
-from gmmnet.errors import RefusalError
+from gmmnet.base import fields
+from gmmnet.base.errors import RefusalError
+from gmmnet.base.logspace import log_softmax
+from gmmnet.base.spaces import space_of, to_host
 from gmmnet.estimators.base import MixtureEstimator
 from gmmnet.estimators.scoring import Scoring
 from gmmnet.fitting.settings import Settings
 from gmmnet.fitting.sources.chunks import Chunk
-from gmmnet.logspace import log_softmax
 from gmmnet.mixture import Mixture
-from gmmnet.spaces import space_of, to_host
 
 
 class MixtureClassifier(ClassifierMixin, MixtureEstimator):
@@ -181,7 +181,7 @@ def _widened(
 
 
 def _log_probabilities(mixture: Mixture, rows: Any, n_jobs: int | None) -> Any:
-    return log_softmax(mixture._relative_log_joint(rows, n_jobs), space_of(rows).xp)
+    return log_softmax(mixture.relative_log_joint(rows, n_jobs), space_of(rows).xp)
 
 
 def _right_answers(mixture: Mixture, n_jobs: int | None, chunk: Chunk) -> tuple[np.ndarray, np.ndarray]:

@@ -12,9 +12,9 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
+from gmmnet.base.errors import RefusalError
 from gmmnet.columns import Columns
 from gmmnet.covariance import FAMILIES
-from gmmnet.errors import RefusalError
 from gmmnet.estimators import inputs, lazy
 from gmmnet.estimators.scoring import RowScorer, log_densities
 from gmmnet.estimators.text import training_rows
@@ -180,7 +180,7 @@ class GaussianMixture(DensityMixin, RowScorer):
         mixture = self.mixture_
         record, (count, width) = fit_record(mixture), mixture.means.shape
         unmodelled = len(record.get("constant_columns", ())) + len(record.get("blank_columns", ()))
-        return free_parameters(mixture._family, count, width - unmodelled, mixture._columns.level_bounds)
+        return free_parameters(mixture.family, count, width - unmodelled, mixture.header.columns.level_bounds)
 
     def _settings(self) -> ClusterSettings:
         parameters = {name: getattr(self, name) for name in GaussianMixture._get_param_names()}
@@ -195,8 +195,8 @@ class GaussianMixture(DensityMixin, RowScorer):
         return seed_from(check_random_state(None) if state is None else state)
 
     def _adopt(self, learnt: Clustering, dtype: type) -> None:
-        mixture, family = learnt.mixture, learnt.mixture._family
-        whiteners = mixture._components.whiteners
+        mixture, family = learnt.mixture, learnt.mixture.family
+        whiteners = mixture.components.whiteners
         self.weights_: np.ndarray = mixture.weights.astype(dtype)
         self.means_: np.ndarray = mixture.means.astype(dtype)
         self.covariances_, self.precisions_, self.precisions_cholesky_ = (
@@ -220,13 +220,13 @@ class GaussianMixture(DensityMixin, RowScorer):
                 "and a model without text columns."
             )
         stack = as_stack(family, covariances, len(means), columns.width, "covariances_")
-        return Mixture(
-            weights,
-            means,
-            stack,
-            range(len(means)),
+        return Mixture.of(
+            weights=weights,
+            means=means,
+            covariances=stack,
+            labels=range(len(means)),
             columns=columns.names,
-            metadata={"clustered": True},
+            kind_of_model="clusters",
             covariance_type=family.name,
         )
 

@@ -7,7 +7,7 @@ from typing import Any, Self
 from numpy.typing import ArrayLike
 from sklearn.base import DensityMixin
 
-from gmmnet.errors import RefusalError
+from gmmnet.base.errors import RefusalError
 from gmmnet.estimators.base import MixtureEstimator
 from gmmnet.estimators.inputs import is_dask
 from gmmnet.estimators.scoring import log_densities
@@ -108,7 +108,7 @@ class MixtureDensity(DensityMixin, MixtureEstimator):
         """(rows,): the log-density less `offset_`, negative for an outlier. Blank cells count as typical."""
         if self.offset_ is None:
             raise RefusalError("With contamination=None there is no threshold. Use score_samples.")
-        return self._score(Mixture._outlier_scores, X) - self.offset_
+        return self._score(Mixture.outlier_scores, X) - self.offset_
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The mean log-density of the rows."""

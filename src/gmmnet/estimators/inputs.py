@@ -10,11 +10,11 @@ import numpy as np
 import pyarrow
 from sklearn.utils import check_array, column_or_1d
 
+from gmmnet.base.errors import RefusalError
+from gmmnet.base.spaces import is_tensor, to_host
 from gmmnet.columns import Columns
 from gmmnet.columns.words import Words
-from gmmnet.errors import RefusalError
 from gmmnet.fitting.sources.chunks import Chunk, Coded
-from gmmnet.spaces import is_tensor, to_host
 
 
 def as_chunk(

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from gmmnet.base.errors import RefusalError
 from gmmnet.columns import Columns
 from gmmnet.columns.words import Words
-from gmmnet.errors import RefusalError
 from gmmnet.estimators.inputs import as_chunk, as_matrix, column_names, is_dask
 from gmmnet.estimators.text import training_rows
 from gmmnet.fitting.sources.chunks import Chunk

@@ -10,13 +10,13 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 
+from gmmnet.base.errors import RefusalError
+from gmmnet.base.spaces import is_tensor, on_host
 from gmmnet.columns import Columns
-from gmmnet.errors import RefusalError
 from gmmnet.estimators import inputs, lazy
 from gmmnet.fitting.columns.encoder import Encoder
 from gmmnet.fitting.sources.chunks import Chunk
 from gmmnet.mixture import Mixture
-from gmmnet.spaces import is_tensor, on_host
 
 # A method of Mixture, or a function like one: (mixture, rows, n_jobs) to a result for each row.
 Scoring = Callable[[Mixture, Any, int | None], Any]
@@ -69,10 +69,10 @@ class RowScorer(BaseEstimator, ABC):
         sums, rows = partial(_weighted_sums, grading, self.mixture_, self.n_jobs), self._rows(X)
         if inputs.is_dask(rows):
             total, weight = lazy.sum_chunks(
-                sums, lazy.as_chunks(rows, self.mixture_._columns, y, sample_weight, None)
+                sums, lazy.as_chunks(rows, self.mixture_.header.columns, y, sample_weight, None)
             )
         else:
-            total, weight = sums(inputs.as_chunk(rows, self.mixture_._columns, y, sample_weight, None))
+            total, weight = sums(inputs.as_chunk(rows, self.mixture_.header.columns, y, sample_weight, None))
         if weight == 0:
             raise RefusalError("There is nothing to score: every row is unlabelled or has a weight of zero.")
         return float(total), float(weight)
@@ -118,7 +118,7 @@ class RowScorer(BaseEstimator, ABC):
 
 
 def _score_block(scoring: Scoring, mixture: Mixture, n_jobs: int | None, rows: np.ndarray) -> np.ndarray:
-    return scoring(mixture, mixture._columns.as_encoded(rows), n_jobs)
+    return scoring(mixture, mixture.header.columns.as_encoded(rows), n_jobs)
 
 
 def _weighted_sums(grading: Grading, mixture: Mixture, n_jobs: int | None, chunk: Chunk) -> np.ndarray:

@@ -7,9 +7,9 @@ from typing import Any
 import narwhals
 import numpy as np
 
+from gmmnet.base.errors import RefusalError
 from gmmnet.columns import Columns, cells
 from gmmnet.columns.words import Words, fingerprinted, is_mistyped_numbers
-from gmmnet.errors import RefusalError
 from gmmnet.estimators.inputs import as_matrix
 
 _TEXT_TYPES = (narwhals.String, narwhals.Categorical, narwhals.Enum, narwhals.Date, narwhals.Datetime)

@@ -11,9 +11,9 @@ from functools import cached_property
 
 import numpy as np
 
+from gmmnet.base.spaces import CPU_CHUNK_VALUES
 from gmmnet.columns import Columns
 from gmmnet.components import Components
-from gmmnet.spaces import CPU_CHUNK_VALUES
 
 _HALF_LOG_2_PI = math.log(2 * math.pi) / 2
 _FARTHEST = 1e100  # deviations; a cell further out is held here, where sums of squares are finite

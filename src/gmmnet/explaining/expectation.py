@@ -9,6 +9,7 @@ from functools import partial
 
 import numpy as np
 
+from gmmnet.base.threads import in_order
 from gmmnet.columns import Columns, Levels
 from gmmnet.columns.levels import RARE, UNKNOWN
 from gmmnet.components import Components
@@ -20,7 +21,6 @@ from gmmnet.explaining.conditionals import (
     relative_weights,
     tamed,
 )
-from gmmnet.threads import in_order
 
 _LEAST_SHARE = 1e-18  # a component with less adds nothing to a mean, and warping its mean is dear
 

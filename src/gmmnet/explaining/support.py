@@ -4,10 +4,10 @@ from functools import partial
 
 import numpy as np
 
+from gmmnet.base.threads import in_order
 from gmmnet.columns import Columns
 from gmmnet.components import Components
 from gmmnet.explaining.conditionals import CellConditioner, log_total, mark_changes, tamed
-from gmmnet.threads import in_order
 
 
 def rivals(log_joint: np.ndarray) -> np.ndarray:

@@ -9,12 +9,12 @@
 from pathlib import Path
 from typing import Any
 
-from gmmnet.activations import ACTIVATIONS
-from gmmnet.errors import RefusalError
-from gmmnet.files import StrPath, as_path, atomic_output
+from gmmnet.base.errors import RefusalError
+from gmmnet.base.files import StrPath, as_path, atomic_output
+from gmmnet.base.targets import EXPORT_SUFFIXES, Target, target_of
 from gmmnet.integer.network import INTEGER_DTYPES
 from gmmnet.network import Network
-from gmmnet.targets import EXPORT_SUFFIXES, Target, target_of
+from gmmnet.network.activations import ACTIVATIONS
 
 __all__ = ["export", "to_torch"]
 
@@ -65,7 +65,7 @@ def _check_exportable(network: Network) -> None:
             f"Only a Network can be exported, not a {type(network).__name__}. "
             "Make one with gmmnet.compile(mixture)."
         )
-    for layer in network._layers:
+    for layer in network.layers:
         if layer.activation not in ACTIVATIONS.values():
             raise RefusalError(
                 f"A network with its own activation ({layer.activation.name}) cannot be exported. "

@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from gmmnet import fields, thresholds
-from gmmnet.certificate import AnyCertificate, Certificate, IntervalCertificate, RegionCertificate
+from gmmnet.base import fields
+from gmmnet.base.factors import Parallel, every_factor
 from gmmnet.columns import Columns
-from gmmnet.factors import Parallel, every_factor
+from gmmnet.header import HEADER_FIELDS, Header
 from gmmnet.integer.network import INTEGER_DTYPES
 from gmmnet.network import Network
+from gmmnet.network.certificate import AnyCertificate, Certificate, IntervalCertificate, RegionCertificate
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +38,7 @@ class Description:
 
     @staticmethod
     def of(network: Network, plain: bool = False) -> "Description":
-        layers = network._layers
+        layers = network.layers
         factors = [factor for layer in layers for factor in every_factor(layer.factors)]
         dense = sum(layer.inputs * layer.outputs for layer in layers)
         simple = [factor for factor in factors if not isinstance(factor, Parallel)]
@@ -54,13 +55,13 @@ class Description:
             certificate=network.certificate,
             outlier_threshold=network.outlier_threshold,
             plain=plain,
-            values_per_row=values * (1 + network._most_blanks) ** 2,
+            values_per_row=values * (1 + network.most_blanks) ** 2,
             products_per_row=dense if plain else factored or network.parameters,
-            described=None if network._columns.is_plain else network._columns.to_fields(),
+            described=None if network.header.columns.is_plain else network.header.columns.to_fields(),
             class_thresholds=None
-            if network._class_thresholds is None
-            else network._class_thresholds.tolist(),
-            blanks=network._most_blanks,
+            if network.header.class_thresholds is None
+            else network.header.class_thresholds.tolist(),
+            blanks=network.most_blanks,
         )
 
     @property
@@ -69,9 +70,13 @@ class Description:
         return "float32" if self.dtype in INTEGER_DTYPES else self.dtype
 
     @cached_property
+    def header(self) -> Header:
+        stated = {name: value for name, value in vars(self).items() if name in HEADER_FIELDS}
+        return Header.from_fields(self.inputs, self.classes, **stated)
+
+    @property
     def layout(self) -> Columns:
-        columns = Columns(self.inputs, self.columns)
-        return columns if self.described is None else columns.with_fields(self.described)
+        return self.header.columns
 
     def to_fields(self) -> dict[str, Any]:
         """Plain values that JSON can hold."""
@@ -94,22 +99,21 @@ class Description:
     def from_fields(values: dict[str, Any]) -> "Description":
         """The reverse of `to_fields`. Raises LookupError, TypeError or ValueError if it is malformed."""
         is_raw = {"density": False, "log": False, "raw": True}[values["output"]]
-        stated, classes = values["certificate"], fields.label_array(values["classes"])
-        threshold, by_class = thresholds.checked(
-            values["outlier_threshold"], values.get("class_thresholds"), len(classes)
-        )
-        columns = Columns.checked(int(values["inputs"]), values["columns"])
+        stated = values["certificate"]
+        shared = {name: values[name] for name in HEADER_FIELDS if name in values}
+        header = Header.from_fields(int(values["inputs"]), values["classes"], **shared)
+        columns, by_class = header.columns, header.class_thresholds
         promise = IntervalCertificate if values["dtype"] in INTEGER_DTYPES else Certificate
         description = Description(
             kind=str(values["kind"]),
             dtype={name: name for name in ("float32", "float64", *INTEGER_DTYPES)}[values["dtype"]],
             inputs=columns.width,
             columns=columns.names,
-            classes=classes,
+            classes=header.classes,
             output=values["output"],
             log_scale=fields.finite_number(values["log_scale"], "log_scale"),
             certificate=(stated and RegionCertificate(**stated)) if is_raw else promise(**stated),
-            outlier_threshold=threshold,
+            outlier_threshold=header.outlier_threshold,
             plain=bool(values["plain"]),
             values_per_row=max(1, int(values["values_per_row"])),
             products_per_row=max(1, int(values["products_per_row"])),

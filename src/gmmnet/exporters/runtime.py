@@ -7,14 +7,14 @@ from pathlib import Path
 
 import numpy as np
 
-from gmmnet import readout, storage
-from gmmnet.errors import RefusalError
+from gmmnet import storage
+from gmmnet.base.errors import RefusalError
+from gmmnet.base.files import StrPath, as_path
+from gmmnet.base.targets import target_of
 from gmmnet.exporters.description import Description
-from gmmnet.files import StrPath, as_path
 from gmmnet.integer.network import IntegerNetwork
 from gmmnet.integer.units import in_nats
-from gmmnet.network import Network
-from gmmnet.targets import target_of
+from gmmnet.network import Network, readout
 
 Outputs = dict[str, np.ndarray]  # under the names that an ONNX file gives them
 Rows = np.ndarray | Iterable[np.ndarray]  # a table, or an iterator over its batches
@@ -79,20 +79,20 @@ def open_network(path: Path) -> Iterator[Runtime]:
     def run(rows: np.ndarray) -> Outputs:
         if isinstance(network, IntegerNetwork):
             return integer_outputs(network, rows)
-        return {name: getattr(network, name)(network._columns.as_encoded(rows))}
+        return {name: getattr(network, name)(network.header.columns.as_encoded(rows))}
 
     yield Runtime(f"NumPy {np.__version__}", Description.of(network), run)
 
 
 def integer_outputs(network: IntegerNetwork, rows: np.ndarray) -> Outputs:
     """What its header must give too."""
-    intervals = network._intervals(rows)
+    intervals = network.intervals(rows)
     scores = {"log_joint": intervals.score, "low": intervals.low, "high": intervals.high}
     outputs = {name: in_nats(each.T) for name, each in scores.items()} | {"certified": intervals.certified}
     return (
         outputs
         if network.outlier_threshold is None
-        else outputs | {"outlier": network._are_outliers(intervals)}
+        else outputs | {"outlier": network.are_outliers(intervals)}
     )
 
 

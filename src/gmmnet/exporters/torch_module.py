@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gmmnet.errors import RefusalError, import_extra
+from gmmnet.base.errors import RefusalError, import_extra
 from gmmnet.exporters.graphs.graph import in_order, rows_input
 from gmmnet.exporters.graphs.lowering import final_scores
 from gmmnet.exporters.graphs.spelling import Activations, spelled_out

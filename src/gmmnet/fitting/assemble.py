@@ -32,7 +32,7 @@ def to_mixture(
     means[:, modelled] = gaussians.means
     covariances = family.rescaled(family.embedded(gaussians.covariances, modelled, width), scaling.scales)
     columns, tables = _with_warps(scaling, warps), gaussians.tables
-    return Mixture._of(
+    return Mixture.of(
         weights=weights,
         means=means * scaling.scales + scaling.centres,
         labels=np.repeat(np.arange(len(sizes)) if classes is None else classes, sizes),

@@ -5,13 +5,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
+from gmmnet.base.progress import Advance
 from gmmnet.components import Components
 from gmmnet.fitting.engine import Engine
 from gmmnet.fitting.low_rank import Sketched
 from gmmnet.fitting.scaling import Scaling
 from gmmnet.fitting.sources.data import Batch, Source
 from gmmnet.fitting.statistics import Prior, Statistics
-from gmmnet.progress import Advance
 from gmmnet.scoring.backend import Moments
 
 # An E-step takes components to moments, both in standard units.

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from gmmnet.base.threads import Result, fed_thread_count, in_order
 from gmmnet.columns import Columns
 from gmmnet.components import Components
 from gmmnet.covariance import LOW_RANK, Family
@@ -15,7 +16,6 @@ from gmmnet.scoring import choice, plain_descent
 from gmmnet.scoring.backend import Moments
 from gmmnet.scoring.e_step import expectation
 from gmmnet.scoring.scorer import Scorer
-from gmmnet.threads import Result, fed_thread_count, in_order
 
 _SCORINGS = 1500  # a whole search costs about as much as scoring each row under this many components
 _MIXED_FACTOR = 3  # with levels or warps

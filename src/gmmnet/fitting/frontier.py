@@ -9,7 +9,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gmmnet import thresholds
 from gmmnet.fitting.recipe import Fit
 
 _POINTS = 512
@@ -26,7 +25,7 @@ class Frontier:
     @staticmethod
     def of(fit: Fit, generator: np.random.Generator) -> "Frontier | None":
         mixture, scaling, statistics = fit.mixture, fit.state.scaling, fit.state.statistics
-        if not thresholds.is_set(mixture.outlier_threshold) or not len(scaling.modelled):
+        if not mixture.header.can_flag or not len(scaling.modelled):
             return None
         model = statistics.maximise(fit.state.prior)
         owners = generator.choice(len(model.weights), _POINTS, p=model.weights)
@@ -48,18 +47,16 @@ class Frontier:
     def kept_inside(self, fit: Fit) -> Fit:
         """With its thresholds lowered as far as need be. New rows take over as they gain weight."""
         mixture, overall = fit.mixture, fit.mixture.outlier_threshold
-        if overall is None or not thresholds.is_set(overall):
+        if overall is None or not mixture.header.can_flag:
             return fit
         asked = mixture.metadata["fit"]["contamination"] / self.share
         share = _FLAGGED_SHARE * asked * fit.state.statistics.mass.sum() / self.mass
         if share >= 1:
             return fit
-        rows = mixture._columns.as_encoded(fit.state.scaling.encoder.encoded(self.rows))
+        rows = mixture.header.columns.as_encoded(fit.state.scaling.encoder.encoded(self.rows))
         cuts = [
             float(np.quantile(scores(rows), share))
-            for scores in (mixture.score_samples, mixture._outlier_scores)
+            for scores in (mixture.score_samples, mixture.outlier_scores)
         ]
-        lowered = thresholds.shifted(overall, mixture._class_thresholds, min(cuts[1] - overall, 0))
-        return replace(
-            fit, mixture=mixture._replace(**lowered | {"outlier_threshold": min(cuts[0], overall)})
-        )
+        lowered = mixture.header.shifted_thresholds(min(cuts[1] - overall, 0))
+        return replace(fit, mixture=mixture.replace(**lowered | {"outlier_threshold": min(cuts[0], overall)}))

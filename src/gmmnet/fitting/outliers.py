@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gmmnet import logspace
+from gmmnet.base import logspace
 from gmmnet.covariance import LOW_RANK
 from gmmnet.fitting.assemble import to_mixture
 from gmmnet.fitting.problem import Problem
@@ -19,8 +19,8 @@ from gmmnet.fitting.selection.folds import Fold
 from gmmnet.fitting.sources.data import UNLABELLED, Batch
 from gmmnet.fitting.statistics import Gaussians
 from gmmnet.fitting.tuning.descent import Tuned
+from gmmnet.header import FLAGS_NOTHING
 from gmmnet.mixture import Mixture
-from gmmnet.thresholds import FLAGS_NOTHING
 
 FEWEST_HELD_OUT = 10
 _ROUNDING_MARGIN = 1e-3  # on data of few distinct rows the cut falls on a row, which must stay inside it
@@ -89,7 +89,7 @@ class _Anchors(NamedTuple):
     @staticmethod
     def of(problem: Problem, mixture: Mixture, log_joint: np.ndarray, batch: Batch) -> "_Anchors":
         """The classes' typical levels, all lowered together to as near the cut as the rows can fix."""
-        log_priors, labelled = mixture._components.class_log_weights, batch.classes != UNLABELLED
+        log_priors, labelled = mixture.components.class_log_weights, batch.classes != UNLABELLED
         edges = np.searchsorted(batch.classes, np.arange(len(log_priors) + 1))
         levels = np.array([
             _level(log_joint[own, index], batch.weights[own]) - log_priors[index]
@@ -135,7 +135,7 @@ def _enough_of(problem: Problem, batch: Batch) -> Batch:
 
 def _log_joint(problem: Problem, mixture: Mixture, batch: Batch) -> np.ndarray:
     """As the finished mixture will give it, with constant columns, warps and the allowance for blanks."""
-    scorer = problem.engine.scorer(mixture._components, mixture._columns)
+    scorer = problem.engine.scorer(mixture.components, mixture.header.columns)
     rows = np.asarray(problem.scaling.encoded(batch.rows))
     return scorer.class_outlier_scores(rows, lambda part: part.clip(FLAGS_NOTHING), problem.engine.n_jobs)
 

@@ -14,7 +14,8 @@ from typing import Any
 
 import numpy as np
 
-from gmmnet import limits
+from gmmnet.base import limits
+from gmmnet.base.spaces import on_host, space_of
 from gmmnet.columns import Columns
 from gmmnet.covariance import FAMILIES, Family
 from gmmnet.fitting.census import Census
@@ -26,7 +27,6 @@ from gmmnet.fitting.sources.chunks import Chunk, Coded
 from gmmnet.fitting.sources.data import UNLABELLED, Batch, InMemory
 from gmmnet.fitting.statistics import Statistics
 from gmmnet.fitting.survey import Survey
-from gmmnet.spaces import on_host, space_of
 
 _MOST_SPARE_BYTES = 2**26
 
@@ -110,7 +110,7 @@ class Digest:
         described["fit"] |= {
             key: searched.mixture.metadata["fit"][key] for key in ("components_from", "search")
         }
-        return replace(exact, mixture=exact.mixture._replace(metadata=described))
+        return replace(exact, mixture=exact.mixture.replace(metadata=described))
 
     def _source(self, is_single: np.ndarray, class_of_label: Mapping[Any, int]) -> InMemory:
         """The sample, with each single-component class replaced by a few rows that have its statistics."""

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from gmmnet import limits
+from gmmnet.base import limits
+from gmmnet.base.errors import RefusalError
 from gmmnet.columns import Columns
 from gmmnet.columns.words import Words
 from gmmnet.covariance import FAMILIES, LOW_RANK, Family
-from gmmnet.errors import RefusalError
 from gmmnet.fitting.census import Census
 from gmmnet.fitting.columns.encoder import Encoder
 from gmmnet.fitting.columns.grain import rounding_variances

@@ -10,14 +10,13 @@ from typing import Any
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from gmmnet import limits, old_pickles, progress
+from gmmnet.base import limits, progress
 from gmmnet.columns import Columns
 from gmmnet.columns.words import Words
 from gmmnet.covariance import FAMILIES, LOW_RANK
 from gmmnet.fitting.assemble import to_mixture
 from gmmnet.fitting.census import Census
 from gmmnet.fitting.choice import Choice, held_out_loss
-from gmmnet.fitting.columns.encoder import Encoder
 from gmmnet.fitting.em import Run, State, e_step_on, e_step_over, run_em
 from gmmnet.fitting.outliers import calibrate, cut_among_own_rows
 from gmmnet.fitting.problem import Problem, prepare
@@ -58,9 +57,6 @@ class Fit:
     converged: bool
     log_likelihoods: tuple[float, ...]  # the mean over rows, on the varying columns, in each EM iteration
     state: State  # the likelihood model, before any tuning
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(old_pickles.fit_fields(state, Encoder))
 
 
 @falls_back
@@ -130,7 +126,9 @@ def _finish(
     else:
         cuts = calibrate(problem, mixture, selection.folds, fold_models)
     described = {"fit": record(problem, selection, run, schedule, cuts), **(metadata or {})}
-    mixture = mixture._replace(metadata=described, **cuts._asdict())
+    mixture = mixture.replace(
+        kind_of_model="density" if classes is None else "classifier", metadata=described, **cuts._asdict()
+    )
     log_units = np.log(problem.scaling.scales[problem.scaling.modelled]).sum()
     trace = tuple(float(value - log_units) for value in run.log_likelihoods)
     return Fit(mixture, len(trace), run.converged, trace, state)
@@ -143,7 +141,7 @@ def _tuned(
     if schedule is None:
         return untuned
     tuned = tuning.tune(problem, gaussians.whitened(), schedule)
-    return to_mixture(problem, Gaussians.of(tuned.model), tuned.warps, classes, untuned=untuned._parameters)
+    return to_mixture(problem, Gaussians.of(tuned.model), tuned.warps, classes, untuned=untuned.learnt)
 
 
 def _choose(problem: Problem) -> Choice:

@@ -13,7 +13,7 @@ from gmmnet.fitting.selection.judge import Judge
 from gmmnet.fitting.selection.repeats import are_measurements
 from gmmnet.fitting.selection.search import Selection
 from gmmnet.fitting.tuning.schedule import Schedule
-from gmmnet.thresholds import FLAGS_NOTHING
+from gmmnet.header import FLAGS_NOTHING
 
 _MANY_COPIES = 0.5
 

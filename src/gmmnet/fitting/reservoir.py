@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from gmmnet.spaces import on_host
+from gmmnet.base.spaces import on_host
 
 SAMPLE_ROWS = 50_000
 SAMPLE_CELLS = 2**24  # a wide table gets fewer rows

@@ -4,14 +4,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from gmmnet.base.errors import RefusalError
+from gmmnet.base.spaces import HOST, precision_of, space_of
 from gmmnet.columns import Columns, Warp
 from gmmnet.covariance import Family
-from gmmnet.errors import RefusalError
 from gmmnet.fitting.columns.encoder import Encoder
 from gmmnet.fitting.columns.faint import faint_columns
 from gmmnet.fitting.columns.order import canonical_order
 from gmmnet.fitting.sources.data import Batch
-from gmmnet.spaces import HOST, precision_of, space_of
 
 # A constant column has no spread to measure, so its deviation is stated. It is narrow, to flag a row that
 # differs there, yet far wider than the rounding of its value to float32.

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from gmmnet import fields
+from gmmnet.base import fields
+from gmmnet.base.errors import RefusalError
 from gmmnet.covariance import FAMILIES
-from gmmnet.errors import RefusalError
 
 _WIDE = 64  # columns
 

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from gmmnet.columns.level_tables import LevelTables
 from gmmnet.components import Components
 from gmmnet.covariance import LOW_RANK
 from gmmnet.fitting.kmeans import cluster
@@ -11,7 +12,6 @@ from gmmnet.fitting.low_rank import Sketched
 from gmmnet.fitting.problem import Problem
 from gmmnet.fitting.sources.data import Batch
 from gmmnet.fitting.statistics import VARIANCE_FLOOR, Statistics
-from gmmnet.level_tables import LevelTables
 
 _MOST_FLAGS = 12  # for each categorical column
 

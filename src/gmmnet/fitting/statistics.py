@@ -6,9 +6,9 @@ from typing import Any, Self
 
 import numpy as np
 
+from gmmnet.columns.level_tables import LevelTables
 from gmmnet.components import Components
 from gmmnet.covariance import Family
-from gmmnet.level_tables import LevelTables
 from gmmnet.scoring.backend import Moments
 
 VARIANCE_FLOOR = 1e-10  # in any direction; it binds only where the likelihood is all but unbounded

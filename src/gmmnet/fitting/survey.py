@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from gmmnet import fields, limits
+from gmmnet.base import fields, limits
+from gmmnet.base.errors import RefusalError
+from gmmnet.base.spaces import is_tensor, on_host
 from gmmnet.columns import Columns
 from gmmnet.columns.words import Words
-from gmmnet.errors import RefusalError
 from gmmnet.fitting.census import Census
 from gmmnet.fitting.description import announce
 from gmmnet.fitting.recipe import Fit, fit_mixture
@@ -18,7 +19,6 @@ from gmmnet.fitting.reservoir import Reservoir, draw_keys
 from gmmnet.fitting.settings import Settings
 from gmmnet.fitting.sources.chunks import Chunk, class_lookup
 from gmmnet.fitting.sources.data import UNLABELLED, Batch, Source
-from gmmnet.spaces import is_tensor, on_host
 
 ClassValues = Callable[[list[Any]], Sequence[Any]]  # from all the distinct labels to the class of each
 MakeSource = Callable[[Mapping[Any, int]], Source]  # given the class index of each label

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gmmnet.errors import RefusalError
+from gmmnet.base.errors import RefusalError
 from gmmnet.integer.units import DOWN, FRACTION_BITS, NEAREST, NOTHING, UP, freeze, log_add
 
 FARTHEST = 2**20 - 1  # the largest squared distance, as a score

@@ -10,7 +10,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from gmmnet.errors import RefusalError
+from gmmnet.base.errors import RefusalError
 from gmmnet.integer.units import freeze
 
 LARGEST_POINT = 32768  # in magnitude, of any int16

@@ -5,10 +5,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from gmmnet import readout
+from gmmnet.base.errors import RefusalError
 from gmmnet.columns import Columns
-from gmmnet.errors import RefusalError
 from gmmnet.integer.units import freeze
+from gmmnet.network import readout
 
 EDGE = 32767  # a cell past the end of its grid stops here
 INVALID = -32768  # a number that is not finite, or a false code

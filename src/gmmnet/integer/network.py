@@ -1,21 +1,23 @@
 """The exact network in whole numbers, as a `Network`."""
 
 from dataclasses import dataclass
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Self
 
 import numpy as np
 
-from gmmnet import limits, readout
-from gmmnet.certificate import IntervalCertificate
-from gmmnet.errors import RefusalError
+from gmmnet.base import limits
+from gmmnet.base.errors import RefusalError
+from gmmnet.base.plain import Plain, Tensors, restored
 from gmmnet.integer import units
 from gmmnet.integer.components import IntegerComponents, ScoreIntervals
-from gmmnet.integer.forms import PackedWhiteners
+from gmmnet.integer.forms import FORMS, PackedWhiteners
 from gmmnet.integer.grid import EDGE, INVALID, InputGrid
 from gmmnet.integer.units import LARGEST_SCORE, NEAREST, NOTHING
-from gmmnet.network import Network
+from gmmnet.network import Network, readout, state
+from gmmnet.network.certificate import IntervalCertificate
 
 INTEGER_DTYPES = ("int16", "int8")
+_PARTS = ("grid", "whiteners", "components")
 
 
 @dataclass(frozen=True, eq=False, init=False, repr=False)
@@ -25,90 +27,106 @@ class IntegerNetwork(Network):
     A row that lies past the edge of the grid has a label, but is an uncertified outlier.
     """
 
-    _grid: InputGrid
-    _whiteners: PackedWhiteners
-    _components: IntegerComponents
+    grid: InputGrid
+    whiteners: PackedWhiteners
+    components: IntegerComponents
 
     def _build(self, *given: Any, **arguments: Any) -> None:
-        vars(self).update({f"_{name}": arguments.pop(name) for name in ("grid", "whiteners", "components")})
-        centre = self._grid.cells(np.zeros((1, len(self._grid.columns))))[0]
+        vars(self).update({name: arguments.pop(name) for name in _PARTS})
+        centre = self.grid.cells(np.zeros((1, len(self.grid.columns))))[0]
         arguments.update(kind="exact", centre=centre, layers=(), output="log")
         super()._build(*given, **arguments)
         self._check_parts()
 
     @property
     def dtype(self) -> np.dtype:
-        return self._whiteners.weights.dtype
+        return self.whiteners.weights.dtype
 
     @property
     def hidden_units(self) -> tuple[int, ...]:
-        return self._whiteners.offsets.size, len(self._components.peaks)
+        return self.whiteners.offsets.size, len(self.components.peaks)
 
     @property
     def parameters(self) -> int:
         parts = (
-            self._whiteners.weights,
-            self._whiteners.offsets,
-            self._components.peaks,
-            self._components.costs,
+            self.whiteners.weights,
+            self.whiteners.offsets,
+            self.components.peaks,
+            self.components.costs,
         )
         return sum(part.size for part in parts)
 
     def certified(self, X: Any) -> np.ndarray:
         """(rows,): whether the row's intervals prove that the network's label is the mixture's."""
-        return self._map_rows(X, lambda rows: self._intervals(rows).certified)
+        return self._map_rows(X, lambda rows: self.intervals(rows).certified)
 
     def outlier(self, X: Any) -> np.ndarray:
         if self.outlier_threshold is None:
             return super().outlier(X)
-        return self._map_rows(X, lambda rows: self._are_outliers(self._intervals(rows)))
+        return self._map_rows(X, lambda rows: self.are_outliers(self.intervals(rows)))
 
     def dense_layers(self) -> NoReturn:
         raise RefusalError(f"An {self.dtype} network has no layers of floats. Compile it with dtype float32.")
 
-    def __getstate__(self) -> dict[str, Any]:
-        parts = {"grid": self._grid, "whiteners": self._whiteners, "components": self._components}
-        return super().__getstate__() | parts
+    @property
+    def arguments(self) -> dict[str, Any]:
+        return super().arguments | {name: getattr(self, name) for name in _PARTS}
+
+    def to_plain(self) -> Plain:
+        tensors = {
+            f"integers.{part}.{name}": array
+            for part in _PARTS
+            for name, array in vars(getattr(self, part)).items()
+        }
+        return state.describe(self.arguments) | {"integers": self.whiteners.name}, tensors
+
+    @classmethod
+    def from_plain(cls, description: dict[str, Any], tensors: Tensors) -> Self:
+        kinds = zip(_PARTS, (InputGrid, FORMS[description["integers"]], IntegerComponents), strict=True)
+        parts = {part: restored(kind, {}, tensors, f"integers.{part}.") for part, kind in kinds}
+        return cls.of(**state.stated_arguments(description), **parts)
 
     @property
     def _widest(self) -> int:
-        return max(self._columns.width, len(self.classes))
+        return max(self.header.columns.width, len(self.classes))
 
     @property
-    def _thresholds(self) -> np.ndarray | None:
+    def thresholds(self) -> np.ndarray | None:
         """As scores: one for each class, or a single one for their sum."""
         if self.outlier_threshold is None:
             return None
-        nats = self.outlier_threshold if self._class_thresholds is None else self._class_thresholds
+        nats = (
+            self.outlier_threshold if self.header.class_thresholds is None else self.header.class_thresholds
+        )
         farthest = LARGEST_SCORE / units.PER_NAT
         return np.asarray(np.rint(units.PER_NAT * np.clip(nats, -farthest, farthest)), np.int32)
 
     @property
-    def _tables(self) -> dict[str, np.ndarray]:
+    def tables(self) -> dict[str, np.ndarray]:
         """Every constant that it takes to run the network, by name."""
-        columns, grid = self._columns, vars(self._grid)
+        columns, grid = self.header.columns, vars(self.grid)
         tables = {"grid_" + name: grid[name] for name in (grid if columns.warps else ("origins", "scales"))}
-        tables |= vars(self._whiteners) | vars(self._components) | {"gains": units.GAINS}
+        tables |= vars(self.whiteners) | vars(self.components) | {"gains": units.GAINS}
         if columns.levels:
             counts = np.zeros(columns.width, np.int16)
             counts[[*columns.levels]] = readout.code_counts(columns)
             tables["level_counts"] = counts
-        if (thresholds := self._thresholds) is not None:
+        if (thresholds := self.thresholds) is not None:
             tables["thresholds"] = thresholds
         return {name: table.ravel() for name, table in tables.items() if table.size}
 
-    def _intervals(self, rows: np.ndarray) -> ScoreIntervals:
-        columns, thresholds = self._columns, self._thresholds
-        points = self._grid.points(columns, rows)
+    def intervals(self, rows: np.ndarray) -> ScoreIntervals:
+        columns, thresholds = self.header.columns, self.thresholds
+        points = self.grid.points(columns, rows)
         is_valid, numbers, codes = (
             points[:, 0] != INVALID,
             points[:, columns.numeric],
             points[:, [*columns.levels]],
         )
-        found = self._components.intervals(
-            self._whiteners.whitened(numbers),
+        found = self.components.intervals(
+            self.whiteners.whitened(numbers),
             np.where(codes < 0, -1, codes + columns.level_bounds[: len(columns.levels)]),
-            self._grid.log_jacobian(points),
+            self.grid.log_jacobian(points),
             thresholds if thresholds is not None and thresholds.ndim else None,
         )
         is_inside = is_valid & (np.abs(numbers) < EDGE).all(axis=1)
@@ -118,8 +136,8 @@ class IntegerNetwork(Network):
             np.where(is_inside, found.high, -NOTHING),
         )
 
-    def _are_outliers(self, intervals: ScoreIntervals) -> np.ndarray:
-        thresholds, is_outside = self._thresholds, intervals.high[0] == -NOTHING
+    def are_outliers(self, intervals: ScoreIntervals) -> np.ndarray:
+        thresholds, is_outside = self.thresholds, intervals.high[0] == -NOTHING
         assert thresholds is not None
         if thresholds.ndim:
             return is_outside | (intervals.score < thresholds[:, None]).all(axis=0)
@@ -128,41 +146,42 @@ class IntegerNetwork(Network):
             total = units.log_add(total, score, NEAREST)
         return is_outside | (total < thresholds)
 
-    def _are_certified(self, rows: np.ndarray, log_joint: np.ndarray) -> np.ndarray:
-        return self.certified(self._columns.as_encoded(rows))
+    def are_certified(self, rows: np.ndarray, log_joint: np.ndarray) -> np.ndarray:
+        return self.certified(self.header.columns.as_encoded(rows))
 
-    def _compared_scores(self, rows: np.ndarray, log_joint: np.ndarray) -> np.ndarray:
-        scores, threshold = super()._compared_scores(rows, log_joint), self.outlier_threshold
+    def compared_scores(self, rows: np.ndarray, log_joint: np.ndarray) -> np.ndarray:
+        scores, threshold = super().compared_scores(rows, log_joint), self.outlier_threshold
         if threshold is None:
             return scores
         # The flag is decided in whole numbers, and is always raised off the grid.
         below = np.minimum(scores, np.nextafter(threshold, -np.inf))
-        return np.where(self.outlier(self._columns.as_encoded(rows)), below, np.maximum(scores, threshold))
+        return np.where(
+            self.outlier(self.header.columns.as_encoded(rows)), below, np.maximum(scores, threshold)
+        )
 
     def _last_layer(self, rows: np.ndarray) -> np.ndarray:
-        scores = self._intervals(rows).score.T
+        scores = self.intervals(rows).score.T
         return np.where(scores == NOTHING, np.nan, scores)
 
     def _log_joint(self, rows: np.ndarray) -> np.ndarray:
-        return units.in_nats(self._intervals(rows).score.T)
+        return units.in_nats(self.intervals(rows).score.T)
 
     def _check_consistency(self) -> None:
         classes = len(self.classes)
-        limits.check_limit(classes, limits.MAX_CLASSES, "classes")
-        owners = np.unique(self._components.owners).tolist()
+        owners = np.unique(self.components.owners).tolist()
         if len(np.unique(self.classes)) != classes or owners != list(range(classes)):
             raise RefusalError("An integer network needs distinct classes, each with a component.")
         if not isinstance(self.certificate, IntervalCertificate):
             raise RefusalError("An integer network needs a certificate of intervals.")
 
     def _check_parts(self) -> None:
-        columns, components, grid = self._columns, self._components, self._grid
+        columns, components, grid = self.header.columns, self.components, self.grid
         counts, own = readout.code_counts(columns), grid.bounds[[*columns.levels]]
         pieces = np.ones(columns.width, int)
         pieces[columns.numeric] = [len(warp.slopes) for warp in columns.warps] or 1
         keeps_codes = not (grid.origins[own].any() or grid.bases[own].any() or (grid.scales[own] != 1).any())
         if (
-            self._whiteners.offsets.shape != (len(components.peaks), len(columns.numeric))
+            self.whiteners.offsets.shape != (len(components.peaks), len(columns.numeric))
             or components.costs.shape[1] != counts.sum()
             or not (np.array_equal(np.diff(grid.bounds), pieces) and keeps_codes)
             or not (columns.warps or not (grid.log_slopes.any() or grid.bases.any()))

@@ -5,8 +5,8 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gmmnet.errors import RefusalError
-from gmmnet.fields import read_only
+from gmmnet.base.errors import RefusalError
+from gmmnet.base.fields import read_only
 
 FRACTION_BITS = 10
 PER_NAT = 2**FRACTION_BITS / math.log(2)

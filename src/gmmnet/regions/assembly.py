@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from gmmnet import limits
-from gmmnet.certificate import RegionCertificate
-from gmmnet.errors import RefusalError
-from gmmnet.fields import finite_number, label_array
+from gmmnet.base import limits
+from gmmnet.base.errors import RefusalError
+from gmmnet.base.fields import finite_number, label_array
 from gmmnet.network import Network
+from gmmnet.network.certificate import RegionCertificate
 from gmmnet.regions import rounding
 from gmmnet.regions.labels import UNLABELLED, background_label, precedence
 from gmmnet.regions.layers import circuit_layers, distance_scale

@@ -11,9 +11,9 @@ from typing import Any
 
 from numpy.typing import DTypeLike
 
-from gmmnet import limits
-from gmmnet.errors import RefusalError, import_extra
-from gmmnet.files import StrPath, as_path
+from gmmnet.base import limits
+from gmmnet.base.errors import RefusalError, import_extra
+from gmmnet.base.files import StrPath, as_path
 from gmmnet.network import Network
 from gmmnet.regions.assembly import DEFAULT_ERROR, compile
 from gmmnet.regions.labels import UNLABELLED
@@ -56,7 +56,7 @@ def from_geojson(
         raise RefusalError(f"{path}: the property {label!r} mixes text and numbers. Use one or the other.")
     regions = {name: union(*parts) for name, parts in shapes.items()}
     compiled = compile(regions, network, margin, error, dtype=dtype, background=background, columns=columns)
-    return compiled if label is None else compiled._replace(metadata=compiled.metadata | {"target": label})
+    return compiled if label is None else compiled.replace(metadata=compiled.metadata | {"target": label})
 
 
 @dataclass(frozen=True)

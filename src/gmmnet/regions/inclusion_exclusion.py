@@ -9,8 +9,8 @@ from itertools import chain
 
 import numpy as np
 
-from gmmnet import progress
-from gmmnet.errors import RefusalError
+from gmmnet.base import progress
+from gmmnet.base.errors import RefusalError
 from gmmnet.regions.gates import GateSum
 from gmmnet.regions.polytopes import Polytope, deepest_point
 

@@ -6,9 +6,9 @@ from itertools import chain
 
 import numpy as np
 
-from gmmnet.activations import IDENTITY
-from gmmnet.factors import Dense, Diagonal, Factor, Gather, SegmentSum
-from gmmnet.layer import Layer
+from gmmnet.base.factors import Dense, Diagonal, Factor, Gather, SegmentSum
+from gmmnet.network.activations import IDENTITY
+from gmmnet.network.layer import Layer
 from gmmnet.regions.gates import Circuit
 from gmmnet.regions.units import Units
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gmmnet import limits
+from gmmnet.base import limits
 from gmmnet.regions.gates import Circuit, GateSum
 from gmmnet.regions.inclusion_exclusion import union_gates
 from gmmnet.regions.polygons import Polygons, as_convex

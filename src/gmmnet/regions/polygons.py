@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gmmnet import fields
-from gmmnet.errors import RefusalError, import_extra
+from gmmnet.base import fields
+from gmmnet.base.errors import RefusalError, import_extra
 from gmmnet.regions.polytopes import Polytope, coordinates, deepest_point
 
 _FLAT = 1e-12  # a ring that spans less than this share of its bounding box lies on a line

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gmmnet import limits
-from gmmnet.errors import RefusalError
-from gmmnet.fields import finite_array
+from gmmnet.base import limits
+from gmmnet.base.errors import RefusalError
+from gmmnet.base.fields import finite_array
 
 MAX_DIMENSIONS = 1_024
 MAX_COORDINATE = 1e100  # products of three still fit in float64

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gmmnet.errors import RefusalError
+from gmmnet.base.errors import RefusalError
 from gmmnet.regions.polygons import Polygons, merged, outline_of, polygon
 from gmmnet.regions.polytopes import Polytope
 

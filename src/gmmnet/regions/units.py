@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from gmmnet.activations import RELU, SIGMOID, STEP, Activation
+from gmmnet.network.activations import RELU, SIGMOID, STEP, Activation
 from gmmnet.regions.gates import Circuit
 
 ROUNDING_SHARE = 1 / 4  # of a band, on each side

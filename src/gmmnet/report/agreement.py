@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gmmnet import limits
+from gmmnet.base import limits
 
 
 class KnownGroups:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gmmnet.errors import RefusalError
+from gmmnet.base.errors import RefusalError
 from gmmnet.report.ranking import Ranking, scores_in_order
 from gmmnet.tables.names import listing
 

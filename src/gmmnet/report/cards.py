@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gmmnet.mixture import Mixture
-from gmmnet.models import Model, is_density
+from gmmnet.models import Model
 from gmmnet.report.reasons import Reason, reasons, spell_cell
 from gmmnet.report.shortlist import ListedRow
 
@@ -22,10 +22,10 @@ class Card:
 
 def cards(model: Model, rows: Sequence[ListedRow]) -> list[Card]:
     """A wrong label is explained against the true class."""
-    columns = model._columns
+    columns = model.header.columns
     found: Sequence[Reason | None] = [None] * len(rows)
     if rows and isinstance(model, Mixture):
-        against = None if is_density(model) else np.array([row.truth for row in rows])
+        against = None if model.header.kind == "density" else np.array([row.truth for row in rows])
         found = reasons(model, columns.as_encoded(np.stack([row.cells for row in rows])), against)
     return [
         Card(

@@ -10,7 +10,7 @@ from matplotlib.patches import Polygon
 from matplotlib.ticker import MaxNLocator
 
 from gmmnet.mixture import Mixture
-from gmmnet.models import Model, has_class_scores, is_density
+from gmmnet.models import Model, has_class_scores
 from gmmnet.report.evaluation import UNSEEN, predicted_indices
 from gmmnet.report.outlines import OUTLINE_DEVIATIONS, Outlines
 from gmmnet.report.scene import Scene
@@ -34,7 +34,7 @@ def draw_classes(ax: Axes, scene: Scene) -> None:
         ax.yaxis.set_major_locator(MaxNLocator(6, steps=ROUND_STEPS))
         dress(ax, *names)
     ax.xaxis.set_major_locator(MaxNLocator(6, steps=ROUND_STEPS))
-    if not is_density(scene.model):
+    if scene.model.header.kind != "density":
         tag_classes(ax, scene, anchors, colours)
 
 
@@ -57,7 +57,7 @@ def axis_names(scene: Scene) -> list[str]:
 
 def is_mapped(scene: Scene) -> bool:
     """Whether the plane is the model's whole space, so that each spot in it has one predicted class."""
-    is_whole = scene.plane.directions.shape == (2, 2) and not scene.model._columns.levels
+    is_whole = scene.plane.directions.shape == (2, 2) and not scene.model.header.columns.levels
     return is_whole and len(scene.model.classes) > 1
 
 

@@ -8,7 +8,7 @@ from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
 from gmmnet.fitting.clustering.request import SURE
 from gmmnet.mixture import Mixture
-from gmmnet.models import Model, is_clustering
+from gmmnet.models import Model
 from gmmnet.report.cards import cards
 from gmmnet.report.clusters import BicCurves, bic_curves, profiles
 from gmmnet.report.evaluation import Evaluation
@@ -21,7 +21,7 @@ _MOST_GROUPS = 40
 
 
 def about_clusters(model: Model, evaluation: Evaluation | None) -> dict[str, Any]:
-    if not is_clustering(model):
+    if model.header.kind != "clusters":
         return {"clusters": None}
     curves = bic_curves(model) if isinstance(model, Mixture) else None
     known = evaluation and evaluation.known_groups

@@ -126,13 +126,13 @@ def bic_curves(mixture: Mixture) -> BicCurves | None:
 
 
 def _traits(mixture: Mixture, cluster: int) -> tuple[Trait, ...]:
-    weights, columns, tables = mixture.weights, mixture._columns, mixture._tables
+    weights, columns, tables = mixture.weights, mixture.header.columns, mixture.tables
     rest = np.where(np.arange(len(weights)) == cluster, 0, weights)
     if not rest.any():
         return ()
     rest /= rest.sum()
     means, others = mixture.means, rest @ mixture.means
-    variances = weights @ (mixture._family.diagonals(mixture._covariances) + (means - weights @ means) ** 2)
+    variances = weights @ (mixture.family.diagonals(mixture.stack) + (means - weights @ means) ** 2)
     gaps = (means[cluster] - others) / np.sqrt(variances)
     found = [
         Trait(columns.shown_name(columns.numeric[at]), None, means[cluster, at], others[at], gaps[at])

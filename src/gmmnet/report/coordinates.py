@@ -25,7 +25,7 @@ class Coordinates:
     @staticmethod
     def of(model: Model, rows: np.ndarray) -> "Coordinates":
         """The levels are those in which a mixture's components differ most, or else the rows."""
-        columns = model._columns
+        columns = model.header.columns
         sizes = [len(levels.values) for levels in columns.levels.values()]
         # Of two levels, either tells all.
         pairs = [(place, code) for place, size in enumerate(sizes) for code in range(size == 2, size)]
@@ -71,9 +71,9 @@ class Coordinates:
         """A plain mixture whose components have the mean and covariance that this one's have here."""
         if self.columns.is_plain:
             return mixture
-        shares, family, numbers = self._shares(mixture), mixture._family, len(self.columns.numeric)
+        shares, family, numbers = self._shares(mixture), mixture.family, len(self.columns.numeric)
         # A low-rank model's shared matrix is extended as a tied one is.
-        arguments = family.arguments(mixture._covariances)
+        arguments = family.arguments(mixture.stack)
         own = arguments["covariances"]
         if family.is_diagonal and numbers > _MOST_DENSE_COLUMNS:
             covariances = np.hstack([own, shares * (1 - shares) + _LEAST_VARIANCE])
@@ -88,11 +88,11 @@ class Coordinates:
         if "loadings" in arguments:
             arguments["loadings"] = np.pad(arguments["loadings"], ((0, 0), (0, 0), (0, len(self.codes))))
         means, arguments["covariances"] = np.hstack([mixture.means, shares]), covariances
-        return Mixture._of(weights=mixture.weights, means=means, labels=mixture.labels, **arguments)
+        return Mixture.of(weights=mixture.weights, means=means, labels=mixture.labels, **arguments)
 
     def _shares(self, mixture: Mixture) -> np.ndarray:
         """(k, l) each component's probability of each level."""
-        tables = mixture._tables
+        tables = mixture.tables
         if tables is None:
             return np.empty((len(mixture.weights), 0))
         return np.exp(tables.logs[:, tables.bounds[self.places] + self.codes])

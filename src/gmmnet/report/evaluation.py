@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from gmmnet import logspace, thresholds
+from gmmnet.base import logspace
 from gmmnet.fitting.clustering.request import SURE
 from gmmnet.mixture import Mixture
-from gmmnet.models import Model, has_class_scores, is_clustering, is_density
+from gmmnet.models import Model, has_class_scores
 from gmmnet.network import Network
 from gmmnet.report.agreement import KnownGroups
 from gmmnet.report.anomalies import KnownAnomalies
@@ -143,12 +143,14 @@ def evaluate(model: Model, batches: Iterable[LabelledRows]) -> Evaluation:
         class_outliers=np.zeros((count + 1, 2), np.int64),
         has_scores=scored,
         outliers=0 if scored and model.outlier_threshold is not None else None,
-        can_flag=thresholds.is_set(model.outlier_threshold),
+        can_flag=model.header.can_flag,
         certified=0 if scored and isinstance(model, Network) else None,
-        uncertain=0 if scored and is_clustering(model) else None,
+        uncertain=0 if scored and model.header.kind == "clusters" else None,
     )
     step, ranking = max(1, _SCORES_AT_ONCE // count), Ranking(count)
-    anomalies = KnownAnomalies(totals.outliers is not None) if scored and is_density(model) else None
+    anomalies = (
+        KnownAnomalies(totals.outliers is not None) if scored and model.header.kind == "density" else None
+    )
     groups = KnownGroups(count)
     for rows, labels in batches:
         if totals.uncertain is not None and labels is not None:
@@ -172,10 +174,10 @@ def evaluate(model: Model, batches: Iterable[LabelledRows]) -> Evaluation:
 def outlier_scores(model: Model, rows: np.ndarray, log_joint: np.ndarray) -> np.ndarray:
     """(rows,): what the model compares with its threshold."""
     if isinstance(model, Network):
-        return model._compared_scores(rows, log_joint)
+        return model.compared_scores(rows, log_joint)
     if np.isnan(rows).any():
-        return model._outlier_scores(rows)
-    return thresholds.compared_scores(log_joint, model.outlier_threshold, model._class_thresholds)
+        return model.outlier_scores(rows)
+    return model.header.compared_scores(log_joint)
 
 
 def predicted_indices(model: Model, rows: np.ndarray) -> np.ndarray:
@@ -228,7 +230,7 @@ def _add(totals: Evaluation, ranking: Ranking, model: Model, rows: np.ndarray, t
     flagged = np.zeros(len(rows), bool) if totals.outliers is None else model.outlier(rows)
     if totals.has_scores:
         log_joint = model.log_joint(rows)
-        relative = model._relative_log_joint(rows) if isinstance(model, Mixture) else log_joint
+        relative = model.relative_log_joint(rows) if isinstance(model, Mixture) else log_joint
         judged = JudgedRows(totals.rows, rows, relative.argmax(axis=1), truth, flagged)
         _add_densities(totals, model, judged, log_joint)
         if not totals.anomalies:
@@ -288,7 +290,7 @@ def _add_densities(totals: Evaluation, model: Model, judged: JudgedRows, log_joi
     if totals.outliers is not None:
         totals.outliers += int(judged.flagged.sum())
     if totals.certified is not None and isinstance(model, Network):
-        totals.certified += int(model._are_certified(judged.rows, log_joint).sum())
+        totals.certified += int(model.are_certified(judged.rows, log_joint).sum())
     if totals.anomalies:
         totals.anomalies.add(scores, judged.flagged, judged.truth)
     totals.worst_outliers.add(judged, judged.flagged, -scores)

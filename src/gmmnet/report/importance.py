@@ -30,11 +30,11 @@ class ColumnRanking:
 
 def by_support(mixture: Mixture, rows: np.ndarray) -> ColumnRanking:
     """`rows` are encoded, and in random order. A column gets no credit for what a blank in it would mean."""
-    rows = mixture._finite_rows(rows[: _affordable(mixture)])
-    log_joint = mixture._relative_log_joint(rows)
+    rows = mixture.finite_rows(rows[: _affordable(mixture)])
+    log_joint = mixture.relative_log_joint(rows)
     pairs = explaining.rivals(log_joint)
     support = explaining.support(
-        mixture._components, mixture._columns, np.asarray(rows), pairs, as_unknown=True
+        mixture.components, mixture.header.columns, np.asarray(rows), pairs, as_unknown=True
     )
     with np.errstate(invalid="ignore"):  # a row that no class can score has no log-odds
         log_odds = -np.diff(np.take_along_axis(log_joint, pairs, axis=1))
@@ -46,8 +46,8 @@ def by_surprise(mixture: Mixture, rows: np.ndarray) -> ColumnRanking | None:
     """Each outlier among the rows counts for the column of its most surprising cell. None without any."""
     if mixture.outlier_threshold is None or not (flagged := mixture.outlier(rows)).any():
         return None
-    outliers, fit = np.asarray(rows[flagged][: _affordable(mixture)], np.float64), mixture._likelihood_fit
-    _, surprise = explaining.expectations(fit._components, fit._columns, outliers)
+    outliers, fit = np.asarray(rows[flagged][: _affordable(mixture)], np.float64), mixture.likelihood_fit
+    _, surprise = explaining.expectations(fit.components, fit.header.columns, outliers)
     shares = np.bincount(surprise.argmax(axis=1), minlength=outliers.shape[1]) / len(outliers)
     ranking = _ranked(mixture, shares, shares, len(outliers))
     return ColumnRanking([column for column in ranking.columns if column.size], ranking.rows)
@@ -55,14 +55,14 @@ def by_surprise(mixture: Mixture, rows: np.ndarray) -> ColumnRanking | None:
 
 def _affordable(mixture: Mixture) -> int:
     a_row = len(mixture.weights) * (
-        math.prod(mixture._family.shape(1, mixture.means.shape[1])) + 20 * mixture._columns.width
+        math.prod(mixture.family.shape(1, mixture.means.shape[1])) + 20 * mixture.header.columns.width
     )
     return int(np.clip(_MOST_MULTIPLICATIONS / a_row, _FEWEST_ROWS, _MOST_ROWS))
 
 
 def _ranked(mixture: Mixture, sizes: np.ndarray, shares: np.ndarray, rows: int) -> ColumnRanking:
     columns = [
-        RankedColumn(mixture._columns.shown_name(at), float(sizes[at]), float(shares[at]))
+        RankedColumn(mixture.header.columns.shown_name(at), float(sizes[at]), float(shares[at]))
         for at in np.argsort(-sizes, kind="stable").tolist()
     ]
     return ColumnRanking(columns, rows)

@@ -68,12 +68,12 @@ class LevelLine:
 def level_lines(model: Model) -> list[LevelLine]:
     return [
         LevelLine(
-            model._columns.shown_name(position),
+            model.header.columns.shown_name(position),
             levels.values[:_MOST_LEVELS],
             len(levels.values),
             len(levels.pooled),
         )
-        for position, levels in model._columns.levels.items()
+        for position, levels in model.header.columns.levels.items()
     ]
 
 

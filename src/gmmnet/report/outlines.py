@@ -48,12 +48,13 @@ def row_outlines(
     outlines are still what is drawn if no component has enough rows.
     """
     shown = _heaviest(mixture)
-    apart = mixture._replace(
+    apart = mixture.replace(
         weights=own.weights / own.weights.sum(),
         means=mixture.means[shown],
-        **mixture._family.arguments(mixture._family.take(mixture._covariances, shown)),
+        **mixture.family.arguments(mixture.family.take(mixture.stack, shown)),
         labels=range(len(shown)),
-        log_levels=mixture._tables and mixture._tables.logs[shown],
+        kind_of_model="clusters",
+        log_levels=mixture.tables and mixture.tables.logs[shown],
     )
     eligible = classes[:, None] == own.classes
     owners = np.where(eligible, apart.log_joint(rows), -np.inf).argmax(axis=1)

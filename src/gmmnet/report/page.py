@@ -9,10 +9,11 @@ from typing import Any
 import jinja2
 import numpy as np
 
-from gmmnet import __version__, compiler, progress, thresholds
+from gmmnet import __version__, compiler
+from gmmnet.base import progress
 from gmmnet.fitting.description import describe
 from gmmnet.mixture import Mixture
-from gmmnet.models import Model, fit_record, has_class_scores, is_density
+from gmmnet.models import Model, fit_record, has_class_scores
 from gmmnet.report import importance, listings, score_figures, wording
 from gmmnet.report.cards import cards
 from gmmnet.report.class_figure import axis_names, draw_classes, is_mapped
@@ -65,16 +66,16 @@ def _about_model(model: Model) -> dict[str, Any]:
     return {
         "model": model,
         "is_mixture": isinstance(model, Mixture),
-        "is_density": is_density(model),
+        "is_density": model.header.kind == "density",
         "has_scores": has_class_scores(model),
-        "width": model._columns.width,
-        "numbers": len(model._columns.numeric),
+        "width": model.header.columns.width,
+        "numbers": len(model.header.columns.numeric),
         "level_lines": listings.level_lines(model),
-        "is_warped": bool(model._columns.warps),
-        "marked": [model._columns.shown_name(position) for position in model._columns.marked],
-        "telling_blanks": len(model._columns.telling_blanks),
-        "has_threshold": thresholds.is_set(model.outlier_threshold),
-        "has_class_thresholds": model._class_thresholds is not None,
+        "is_warped": bool(model.header.columns.warps),
+        "marked": [model.header.columns.shown_name(position) for position in model.header.columns.marked],
+        "telling_blanks": len(model.header.columns.telling_blanks),
+        "has_threshold": model.header.can_flag,
+        "has_class_thresholds": model.header.class_thresholds is not None,
         "target": model.metadata.get("target"),
         "training_rows": fit_record(model).get("rows"),
         "is_tuned": bool(fit_record(model).get("tuning")),
@@ -96,7 +97,7 @@ def _about_classes(model: Model, sample: Sample, evaluation: Evaluation | None) 
 
 def _about_columns(model: Model, sample: Sample) -> dict[str, Any]:
     ranking = None
-    if isinstance(model, Mixture) and model._columns.width > 1:
+    if isinstance(model, Mixture) and model.header.columns.width > 1:
         if len(model.classes) > 1:
             ranking = importance.by_support(model, sample.rows)
         elif not sample.is_drawn:

@@ -43,7 +43,7 @@ class Plane:
 
     def project_covariances(self, mixture: Mixture) -> np.ndarray:
         """(k, d, d), whatever the family."""
-        covariances = mixture._family.projected(mixture._covariances, self.directions)
+        covariances = mixture.family.projected(mixture.stack, self.directions)
         return np.broadcast_to(covariances, (len(mixture.means), *covariances.shape[1:]))
 
 
@@ -87,7 +87,7 @@ def _standardise(mixture: Mixture, origin: np.ndarray) -> tuple[_Standardised, n
     kept = np.argsort(-mixture.weights, kind="stable")[:_MOST_COMPONENTS]
     kept = kept[mixture.weights[kept] > 0]
     weights, offsets = mixture.weights[kept] / mixture.weights[kept].sum(), mixture.means[kept] - origin
-    family, covariances = mixture._family, mixture._family.take(mixture._covariances, kept)
+    family, covariances = mixture.family, mixture.family.take(mixture.stack, kept)
     between, within = (
         weights @ offsets**2,
         weights @ np.broadcast_to(family.diagonals(covariances), offsets.shape),

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gmmnet import explaining, logspace
+from gmmnet import explaining
+from gmmnet.base import logspace
 from gmmnet.columns import Columns
 from gmmnet.columns.levels import UNKNOWN
 from gmmnet.mixture import Mixture
@@ -44,15 +45,15 @@ class Reason:
 
 def reasons(mixture: Mixture, rows: np.ndarray, against: np.ndarray | None = None) -> list[Reason]:
     """For encoded rows. A label is set against its runner-up, or against another class in `against`."""
-    columns, rows = mixture._columns, mixture._finite_rows(rows)
-    log_joint = mixture._relative_log_joint(rows)
+    columns, rows = mixture.header.columns, mixture.finite_rows(rows)
+    log_joint = mixture.relative_log_joint(rows)
     pairs = explaining.rivals(log_joint)
     if against is not None:
         pairs[:, 1] = np.where((against >= 0) & (against != pairs[:, 0]), against, pairs[:, 1])
     probabilities = np.take_along_axis(logspace.softmax(log_joint), pairs, axis=1)
     flagged = np.zeros(len(rows), bool) if mixture.outlier_threshold is None else mixture.outlier(rows)
-    support = explaining.support(mixture._components, columns, np.asarray(rows), pairs)
-    surprising, least_usual = _surprises(mixture._likelihood_fit, np.asarray(rows))
+    support = explaining.support(mixture.components, columns, np.asarray(rows), pairs)
+    surprising, least_usual = _surprises(mixture.likelihood_fit, np.asarray(rows))
     return [
         Reason(
             tuple(pairs[at].tolist()),
@@ -95,9 +96,9 @@ def _surprises(
     mixture: Mixture, rows: np.ndarray
 ) -> tuple[list[tuple[SurprisingCell, ...]], list[SurprisingCell | None]]:
     """One wrong cell makes its neighbours look wrong too, so each is set aside before the next is sought."""
-    columns, rest, active = mixture._columns, rows.copy(), np.arange(len(rows))
+    columns, rest, active = mixture.header.columns, rows.copy(), np.arange(len(rows))
     bar = math.sqrt(2 * math.log(columns.width / _FALSE_SURPRISES))
-    expected, surprise = explaining.expectations(mixture._components, columns, rest)
+    expected, surprise = explaining.expectations(mixture.components, columns, rest)
     first, surprises = surprise.argmax(axis=1), surprise.copy()
     found: list[list[int]] = [[] for _ in rows]
     for _ in range(_MOST_CELLS):
@@ -107,7 +108,7 @@ def _surprises(
             found[row].append(int(position))
             surprises[row, position] = size
             rest[row, position] = UNKNOWN if position in columns.levels else np.nan
-        expected[active], surprise = explaining.expectations(mixture._components, columns, rest[active])
+        expected[active], surprise = explaining.expectations(mixture.components, columns, rest[active])
 
     def cell(row: int, position: int) -> SurprisingCell:
         value, usual = rows[row, position], expected[row, position]

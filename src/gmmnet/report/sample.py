@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gmmnet.mixture import Mixture
-from gmmnet.models import Model, is_clustering, is_density
+from gmmnet.models import Model
 from gmmnet.report.evaluation import LabelledRows, class_indices
 
 _MOST_ROWS = 20_000
@@ -25,10 +25,10 @@ class Sampler:
     """Keeps a uniform sample of the rows that pass: those with the lowest random keys."""
 
     def __init__(self, model: Model) -> None:
-        self._classes, self._columns = model.classes, model._columns
+        self._classes, self._columns = model.classes, model.header.columns
         self._capacity = _capacity(model)
         # A density's labels mark anomalies, and a clustering's are groups of their own.
-        self._has_classes = not (is_density(model) or is_clustering(model))
+        self._has_classes = model.header.kind == "classifier"
         self._generator = np.random.default_rng(0)
         self._keys = np.empty(0)
         self.sample = _no_rows(model)
@@ -62,8 +62,10 @@ def drawn_sample(model: Model) -> Sample:
 
 
 def _capacity(model: Model) -> int:
-    return min(_MOST_ROWS, _MOST_CELLS // max(model._columns.width, len(model.classes) // 4))
+    return min(_MOST_ROWS, _MOST_CELLS // max(model.header.columns.width, len(model.classes) // 4))
 
 
 def _no_rows(model: Model) -> Sample:
-    return Sample(model._columns.as_encoded(np.empty((0, model._columns.width))), np.empty(0, np.intp))
+    return Sample(
+        model.header.columns.as_encoded(np.empty((0, model.header.columns.width))), np.empty(0, np.intp)
+    )

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gmmnet.fields import finite_array
+from gmmnet.base.fields import finite_array
 from gmmnet.mixture import Mixture
 from gmmnet.models import Model, fit_record, has_class_scores
 from gmmnet.report.coordinates import Coordinates
@@ -40,7 +40,7 @@ def compose(model: Model, sample: Sample) -> Scene | None:
     """None if there is nothing to show, as for a compiled network without rows."""
     rows, truth = sample.rows[:_MOST_POINTS], sample.truth[:_MOST_POINTS]
     # Tuned widths say little of where rows lie, so labels come from the model but shapes from its first fit.
-    fit = model._likelihood_fit if isinstance(model, Mixture) else model
+    fit = model.likelihood_fit if isinstance(model, Mixture) else model
     is_reshaped = isinstance(model, Mixture) and fit is model and bool(fit_record(model).get("tuning"))
     coordinates = Coordinates.of(fit, rows)
     complete = np.isfinite(np.asarray(rows)).all(axis=1)
@@ -80,7 +80,7 @@ def compose(model: Model, sample: Sample) -> Scene | None:
 
 
 def _class_means(mixture: Mixture) -> np.ndarray:
-    components = mixture._components
+    components = mixture.components
     weights, starts = np.exp(components.log_weights)[:, None], components.class_bounds[:-1]
     return np.add.reduceat(weights * components.means, starts) / np.add.reduceat(weights, starts)
 
@@ -89,7 +89,7 @@ def _landmarks(model: Model, outlines: Outlines) -> np.ndarray:
     """(any, d): the corners of the outlines, or of a flat map."""
     if not has_class_scores(model):
         corners = finite_array(model.metadata.get("bounds", []), "The network's bounds", np.float64)
-        return corners if corners.shape == (2, model._columns.width) == (2, 2) else outlines.means
+        return corners if corners.shape == (2, model.header.columns.width) == (2, 2) else outlines.means
     reach = (OUTLINE_DEVIATIONS + 0.3) * np.sqrt(np.diagonal(outlines.covariances, axis1=1, axis2=2))
     return np.concatenate([outlines.means - reach, outlines.means + reach])
 

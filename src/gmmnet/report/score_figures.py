@@ -8,7 +8,6 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from gmmnet import thresholds
 from gmmnet.models import Model
 from gmmnet.report.evaluation import Evaluation, outlier_scores
 from gmmnet.report.sample import Sample
@@ -108,7 +107,7 @@ def wilson_interval(shares: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, n
 def draw_outliers(ax: Axes, model: Model, sample: Sample) -> None:
     """A histogram of log-densities, with the threshold. Rows too far left for the axis share one bar."""
     scores = outlier_scores(model, sample.rows, model.log_joint(sample.rows)).astype(np.float64)
-    threshold = model.outlier_threshold if thresholds.is_set(model.outlier_threshold) else None
+    threshold = model.outlier_threshold if model.header.can_flag else None
     edges = _score_edges(scores, threshold)
     counts, _ = np.histogram(np.clip(scores, edges[0], edges[-1]), edges)
     flagged = edges[1:] <= (-np.inf if threshold is None else threshold)
@@ -123,7 +122,7 @@ def draw_outliers(ax: Axes, model: Model, sample: Sample) -> None:
         marks = np.clip(scores[scores < threshold][:_MOST_MARKS], edges[:2].mean(), None)
         ax.vlines(marks, -0.04 * top, -0.012 * top, color=RED, linewidth=0.7)
         leftward, value = threshold > edges.mean(), f"{threshold:.4g}".replace("-", "−")
-        caption = f"threshold {value}" if model._class_thresholds is None else "thresholds"
+        caption = f"threshold {value}" if model.header.class_thresholds is None else "thresholds"
         ax.annotate(
             caption, (threshold, top), (-5 if leftward else 5, -2),
             textcoords="offset points", ha="right" if leftward else "left", va="top", color=RED, size=9,
@@ -139,7 +138,7 @@ def draw_outliers(ax: Axes, model: Model, sample: Sample) -> None:
         )
     ax.xaxis.set_major_locator(MaxNLocator(6, steps=ROUND_STEPS))
     ax.yaxis.set_major_locator(MaxNLocator(5, integer=True, steps=ROUND_STEPS))
-    measure = "Log-density" if model._class_thresholds is None else "Best class score, shifted"
+    measure = "Log-density" if model.header.class_thresholds is None else "Best class score, shifted"
     dress(ax, f"{measure} (lower is more unusual)", "Rows")
 
 

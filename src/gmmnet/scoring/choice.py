@@ -12,8 +12,8 @@ from functools import wraps
 from importlib import import_module
 from typing import Any, TypeVar, cast
 
+from gmmnet.base.errors import RefusalError
 from gmmnet.covariance import Family
-from gmmnet.errors import RefusalError
 from gmmnet.scoring.backend import KernelError
 
 Work = TypeVar("Work", bound=Callable[..., Any])

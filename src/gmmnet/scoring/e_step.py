@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from gmmnet.base.spaces import HOST, precision_of, space_of
+from gmmnet.base.threads import check_jobs
 from gmmnet.columns import Columns
 from gmmnet.components import Components
 from gmmnet.covariance import LOW_RANK
@@ -12,8 +14,6 @@ from gmmnet.scoring.backend import Backend, Moments, WeightedRows
 from gmmnet.scoring.plain import PlainBackend
 from gmmnet.scoring.scorer import working_precision
 from gmmnet.scoring.sketches import sketched_moments
-from gmmnet.spaces import HOST, precision_of, space_of
-from gmmnet.threads import check_jobs
 
 
 @choice.falls_back

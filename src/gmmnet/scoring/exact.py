@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from gmmnet.logspace import segment_log_sum_exp
+from gmmnet.base.logspace import segment_log_sum_exp
+from gmmnet.base.spaces import HOST
 from gmmnet.scoring import choice
 from gmmnet.scoring.backend import LOG_JOINT
 from gmmnet.scoring.screen import Screen
 from gmmnet.scoring.squares import Squares
-from gmmnet.spaces import HOST
 
 _WIDE = np.dtype(np.float64)
 

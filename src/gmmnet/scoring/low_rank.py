@@ -12,11 +12,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gmmnet.base.spaces import HOST, ArraySpace
 from gmmnet.components import Components
 from gmmnet.covariance import FAMILIES
 from gmmnet.covariance.low_rank import times
 from gmmnet.scoring.plain import ROW_GROUP
-from gmmnet.spaces import HOST, ArraySpace
 
 # |z − m|² is expanded, which is harmless while m is within this many deviations of the anchor.
 _REACH, _FLOAT32_REACH = 256.0, 32.0

@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
+from gmmnet.base.spaces import HOST, ArraySpace, on_host
 from gmmnet.components import Components
 from gmmnet.scoring.backend import Moments, WeightedRows
-from gmmnet.spaces import HOST, ArraySpace, on_host
 
 ROW_GROUP = 16
 _HALF_LOG_2_PI = math.log(2 * math.pi) / 2

@@ -8,7 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from gmmnet import logspace
+from gmmnet.base import logspace
+from gmmnet.base.spaces import HOST, ArraySpace, precision_of
+from gmmnet.base.threads import check_jobs
 from gmmnet.columns import Columns
 from gmmnet.components import Components
 from gmmnet.covariance import LOW_RANK
@@ -18,8 +20,6 @@ from gmmnet.scoring.low_rank import LowRankBackend
 from gmmnet.scoring.plain import PlainBackend
 from gmmnet.scoring.screen import Screen
 from gmmnet.scoring.squares import Squares
-from gmmnet.spaces import HOST, ArraySpace, precision_of
-from gmmnet.threads import check_jobs
 
 _BATCH_CELLS = 2**21  # of input and output together; no copy is larger than a batch
 # Inside these bounds, products of two deviations and their sums are far from the ends of float32's range.

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gmmnet.base.logspace import segment_log_sum_exp
 from gmmnet.components import Components
 from gmmnet.covariance.full import norm_bounds
-from gmmnet.logspace import segment_log_sum_exp
 from gmmnet.scoring import choice
 from gmmnet.scoring.squares import Squares
 

@@ -8,11 +8,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from gmmnet.base.spaces import HOST, on_host
 from gmmnet.components import Components
 from gmmnet.covariance.low_rank import Whiteners, times
 from gmmnet.scoring.backend import Moments, WeightedRows
 from gmmnet.scoring.low_rank import LowRankBackend, Neighbourhood
-from gmmnet.spaces import HOST, on_host
 
 _ROWS_AT_ONCE = 2048
 _LEAST_SHARE = 1e-8  # of a row; a component that has less does not pay to square it

@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from gmmnet.base.factors import Block, Diagonal, Factor, Tile, Triangular
 from gmmnet.components import Components
 from gmmnet.covariance import FAMILIES
-from gmmnet.factors import Block, Diagonal, Factor, Tile, Triangular
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,9 +13,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from gmmnet import limits
-from gmmnet.errors import RefusalError
-from gmmnet.progress import Advance
+from gmmnet.base import limits
+from gmmnet.base.errors import RefusalError
+from gmmnet.base.progress import Advance
 from gmmnet.tables import arrow, text
 from gmmnet.tables.layout import Row, count_numbers, find_layout
 from gmmnet.tables.limits import HEAD_ROWS, MAX_ROW_CHARACTERS

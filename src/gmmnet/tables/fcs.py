@@ -8,9 +8,9 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from gmmnet import limits
-from gmmnet.errors import RefusalError, import_extra
-from gmmnet.progress import Advance
+from gmmnet.base import limits
+from gmmnet.base.errors import RefusalError, import_extra
+from gmmnet.base.progress import Advance
 from gmmnet.tables import arrow
 from gmmnet.tables.names import tidy
 from gmmnet.tables.reader import CellBlock, Options, Reader, block_rows, notify

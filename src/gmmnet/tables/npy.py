@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.lib.format import read_array_header_1_0, read_array_header_2_0, read_magic
 
-from gmmnet import limits
-from gmmnet.errors import RefusalError
-from gmmnet.progress import Advance
+from gmmnet.base import limits
+from gmmnet.base.errors import RefusalError
+from gmmnet.base.progress import Advance
 from gmmnet.tables import arrow
 from gmmnet.tables.names import tidy, unnamed
 from gmmnet.tables.reader import CellBlock, Options, Reader, block_rows

@@ -8,10 +8,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gmmnet.base.threads import cut_rows, in_order
 from gmmnet.columns.levels import MISSING
 from gmmnet.tables import arrow
 from gmmnet.tables.names import quote
-from gmmnet.threads import cut_rows, in_order
 
 _TRUE, _FALSE = ("TRUE", "True", "true"), ("FALSE", "False", "false")  # 1 and 0, in a column of nothing else
 _MARK_NAMES = {".": "point", ",": "comma"}

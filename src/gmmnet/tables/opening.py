@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pkgutil import resolve_name
 from typing import Any
 
-from gmmnet.files import StrPath
+from gmmnet.base.files import StrPath
 from gmmnet.tables.reader import Options
 from gmmnet.tables.source import open_source
 from gmmnet.tables.table import Table

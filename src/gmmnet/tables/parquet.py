@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet
 
-from gmmnet.errors import RefusalError
-from gmmnet.progress import Advance
+from gmmnet.base.errors import RefusalError
+from gmmnet.base.progress import Advance
 from gmmnet.tables import arrow, parquet_lists
 from gmmnet.tables.names import tidy
 from gmmnet.tables.reader import CellBlock, Options, Reader, block_rows

@@ -7,9 +7,9 @@ from urllib.parse import unquote
 
 import pyarrow as pa
 
-from gmmnet.errors import RefusalError
-from gmmnet.files import StrPath
-from gmmnet.progress import Advance
+from gmmnet.base.errors import RefusalError
+from gmmnet.base.files import StrPath
+from gmmnet.base.progress import Advance
 from gmmnet.tables import arrow
 from gmmnet.tables.names import listing
 from gmmnet.tables.parquet import ParquetReader

@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet
 
-from gmmnet import limits
-from gmmnet.errors import RefusalError
+from gmmnet.base import limits
+from gmmnet.base.errors import RefusalError
 from gmmnet.tables import arrow
 from gmmnet.tables.names import quote
 

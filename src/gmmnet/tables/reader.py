@@ -8,7 +8,7 @@ from typing import Protocol
 import numpy as np
 import pyarrow as pa
 
-from gmmnet.progress import Advance
+from gmmnet.base.progress import Advance
 
 BLOCK_CELLS = 2**19  # of a binary table, at a time
 CellBlock = tuple[Sequence[pa.Array], np.ndarray]  # columns as they are stored, and their rows' numbers

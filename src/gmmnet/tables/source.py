@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import IO, Any
 
-from gmmnet.errors import RefusalError
-from gmmnet.files import StrPath
+from gmmnet.base.errors import RefusalError
+from gmmnet.base.files import StrPath
 
 
 class ByteSource:

@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gmmnet import progress
+from gmmnet.base import progress
+from gmmnet.base.errors import RefusalError
 from gmmnet.columns.cells import Coded
-from gmmnet.errors import RefusalError
 from gmmnet.tables import arrow
 from gmmnet.tables.limits import MAX_LABEL_CHARACTERS
 from gmmnet.tables.names import fold, listing, quote, tidy, unnamed

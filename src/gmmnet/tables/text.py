@@ -8,8 +8,8 @@ import zlib
 from collections.abc import Iterable, Iterator
 from itertools import chain
 
-from gmmnet.errors import RefusalError
-from gmmnet.progress import Advance
+from gmmnet.base.errors import RefusalError
+from gmmnet.base.progress import Advance
 from gmmnet.tables.limits import MAX_ROW_CHARACTERS
 from gmmnet.tables.source import ByteSource
 

@@ -12,8 +12,8 @@ from typing import Any
 
 from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
-from gmmnet import limits
-from gmmnet.errors import RefusalError
+from gmmnet.base import limits
+from gmmnet.base.errors import RefusalError
 from gmmnet.tables.delimited import DelimitedReader
 from gmmnet.tables.layout import Row, count_numbers, find_levels
 from gmmnet.tables.limits import HEAD_ROWS, MAX_WORKBOOK_BYTES

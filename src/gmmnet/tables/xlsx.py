@@ -8,8 +8,8 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from gmmnet import limits
-from gmmnet.errors import RefusalError
+from gmmnet.base import limits
+from gmmnet.base.errors import RefusalError
 from gmmnet.tables.limits import MAX_SHEET_CELLS
 from gmmnet.tables.reader import notify
 

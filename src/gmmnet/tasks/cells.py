@@ -8,10 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from gmmnet import explaining, storage
+from gmmnet.base.errors import RefusalError
 from gmmnet.columns.levels import UNKNOWN
-from gmmnet.errors import RefusalError
 from gmmnet.mixture import Mixture
-from gmmnet.models import is_clustering, is_density
 from gmmnet.report.evaluation import class_indices
 from gmmnet.report.reasons import Reason, reasons
 from gmmnet.tables import TableBatch, arrow, csv_header, csv_rows
@@ -43,8 +42,8 @@ def load_mixture(path: Path, command: str) -> Mixture:
 def explained_rows(mixture: Mixture, data: ModelTable, numbers: Iterable[int]) -> list[ExplainedRow]:
     """In the order asked for. The table is read only as far as the last of them."""
     wanted, found, seen = np.array([*dict.fromkeys(numbers)]), {}, 0
-    target = None if is_density(mixture) or is_clustering(mixture) else data.target
-    columns = mixture._columns
+    target = data.target if mixture.header.kind == "classifier" else None
+    columns = mixture.header.columns
     for batch in data.batches(f"Reading {data.table.name}", [target] if target else []):
         here = wanted[(seen < wanted) & (wanted <= seen + len(batch.rows))]
         places = (here - seen - 1).astype(np.intp)
@@ -85,7 +84,7 @@ def imputed_parquet(mixture: Mixture, data: ModelTable, jobs: int | None) -> Gen
     """The model's numbers as floats and its levels as text. The other columns keep their stored types."""
     from gmmnet.tables.parquet_writing import parquet_pieces
 
-    table, levels = data.table, mixture._columns.levels
+    table, levels = data.table, mixture.header.columns.levels
     given = {} if table.has_header else dict(zip(data.columns, mixture.columns or (), strict=False))
     given = given if set(given.values()).isdisjoint(table.headings) else {}
     names = [
@@ -104,12 +103,12 @@ def imputed_parquet(mixture: Mixture, data: ModelTable, jobs: int | None) -> Gen
 
 def _filled_batches(mixture: Mixture, data: ModelTable, jobs: int | None) -> Iterator[TableBatch]:
     """With both the rows and the texts filled."""
-    fit, cells, rows = mixture._likelihood_fit, 0, 0
+    fit, cells, rows = mixture.likelihood_fit, 0, 0
     flags: dict[str, tuple[str, str] | None] = {}
     for batch in data.batches(f"Filling {data.table.name}", [*data.table.headings]):
         blank = _blank_cells(mixture, data, batch)
         flags = {name: flags.get(name) or flag_words(batch.texts[name]) for name in data.columns}
-        filled = explaining.filling(fit._components, fit._columns, batch.rows, blank, jobs)
+        filled = explaining.filling(fit.components, fit.header.columns, batch.rows, blank, jobs)
         numbers = np.where(blank, filled, batch.rows).astype(batch.rows.dtype)
         texts = batch.texts | _refilled_texts(mixture, data, batch, blank, flags, filled)
         cells, rows = cells + int(blank.sum()), rows + int(blank.any(axis=1).sum())
@@ -119,7 +118,7 @@ def _filled_batches(mixture: Mixture, data: ModelTable, jobs: int | None) -> Ite
 
 def _blank_cells(mixture: Mixture, data: ModelTable, batch: TableBatch) -> np.ndarray:
     blank = np.isnan(np.asarray(batch.rows))
-    for position, levels in mixture._columns.levels.items():
+    for position, levels in mixture.header.columns.levels.items():
         blank[:, position] = levels.are_blank(*batch.coded(data.columns[position]))
     return blank
 
@@ -136,7 +135,7 @@ def _refilled_texts(
     texts = {}
     for position in np.flatnonzero(blank.any(axis=0)).tolist():
         name, values = data.columns[position], filled[blank[:, position], position].tolist()
-        if levels := mixture._columns.levels.get(position):
+        if levels := mixture.header.columns.levels.get(position):
             values = [levels.values[int(code)] for code in values]
         elif words := flags[name]:
             values = [words[value > 0.5] for value in values]

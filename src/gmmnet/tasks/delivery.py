@@ -5,13 +5,13 @@ from pathlib import Path
 from typing import Any
 
 from gmmnet import exporters, storage
+from gmmnet.base.errors import RefusalError
+from gmmnet.base.targets import OWN_SUFFIX, Target, target_of
 from gmmnet.compiler.driver import compile_within
-from gmmnet.errors import RefusalError
 from gmmnet.exporters.runtime import MissingRuntimeError
 from gmmnet.mixture import Mixture
 from gmmnet.models import Model
 from gmmnet.network import Network
-from gmmnet.targets import OWN_SUFFIX, Target, target_of
 from gmmnet.tasks import outputs
 from gmmnet.verification import Verdict, verify
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from gmmnet.errors import RefusalError
+from gmmnet.base.errors import RefusalError
 from gmmnet.report.theory_figures import draw
 from gmmnet.tables import csv_header, csv_rows
 from gmmnet.tasks import outputs

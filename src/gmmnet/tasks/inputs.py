@@ -7,11 +7,11 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from gmmnet.certificate import RegionCertificate
+from gmmnet.base.errors import RefusalError
 from gmmnet.columns import Columns
-from gmmnet.errors import RefusalError
 from gmmnet.mixture import Mixture
-from gmmnet.models import Model, is_clustering, is_density, recorded_target
+from gmmnet.models import Model, recorded_target
+from gmmnet.network.certificate import RegionCertificate
 from gmmnet.report.evaluation import Evaluation, LabelledRows, evaluate
 from gmmnet.tables import Table, TableBatch, open_table
 from gmmnet.tables.names import fold, listing, tidy, unnamed
@@ -108,7 +108,7 @@ class ModelTable:
         return [column for column in self.table.columns if column not in inputs]
 
     def point_out_missing_labels(self, model: Model) -> None:
-        if self.target is None and not is_density(model) and self.spare_columns:
+        if self.target is None and model.header.kind != "density" and self.spare_columns:
             logging.getLogger("gmmnet").info("%s", self._lack_of_labels(model))
 
     def _lack_of_labels(self, model: Model) -> str:
@@ -118,9 +118,9 @@ class ModelTable:
 
     def evaluate(self, model: Model) -> Evaluation:
         name = self.table.name
-        if self.target is None and is_clustering(model):
+        if self.target is None and model.header.kind == "clusters":
             self.point_out_missing_labels(model)
-        elif self.target is None and not is_density(model):
+        elif self.target is None and model.header.kind != "density":
             raise RefusalError(self._lack_of_labels(model))
         totals = evaluate(model, self.labelled_batches(f"Evaluating on {name}"))
         if self.target and not (totals.labelled or totals.known_groups):
@@ -150,21 +150,21 @@ def open_for(
         else:
             target = named or _find_target(model, table)
             names = model.columns or _coordinate_names(model, table)
-            columns = table.match(names, model._columns.width, [*kept, *filter(None, [target])])
+            columns = table.match(names, model.header.columns.width, [*kept, *filter(None, [target])])
         if named is not None and named in columns:
             raise RefusalError(
                 f"{table.name}: --target names {listing([named])}, but the model's inputs are "
                 f"{listing(columns)}. Name a column of labels that is not one of them."
             )
         _point_out_positions(model, table, columns)
-        yield ModelTable(table, columns, None if target in columns else target, kept, model._columns)
+        yield ModelTable(table, columns, None if target in columns else target, kept, model.header.columns)
 
 
 def _as_trained(
     model: Model, table: Table, width: int, kept: Sequence[str], named: str | None
 ) -> tuple[list[str], str | None]:
     """The inputs and the target. A name such as column2 holds only in a table as wide as the training one."""
-    inputs, stored = model._columns.width, list(table.headings)
+    inputs, stored = model.header.columns.width, list(table.headings)
     filled = stored[: stored.index(table.columns[-1]) + 1]
     fits = len(filled) <= width <= len(stored)
     layout = stored[:width] if fits else [column for column in filled if column not in kept]
@@ -191,7 +191,7 @@ def _coordinate_names(model: Model, table: Table) -> tuple[str, ...] | None:
     if isinstance(model, Mixture) or not isinstance(model.certificate, RegionCertificate):
         return None
     pairs = [pair for pair in _USUAL_COORDINATES if all(map(table.lookup, pair))]
-    return pairs[0] if len(pairs) == 1 and model._columns.width == 2 else None
+    return pairs[0] if len(pairs) == 1 and model.header.columns.width == 2 else None
 
 
 def _point_out_positions(model: Model, table: Table, columns: list[str]) -> None:
@@ -205,7 +205,7 @@ def _find_target(model: Model, table: Table) -> str | None:
     """The column that the model was fitted to. A model made in Python may not say."""
     if (recorded := recorded_target(model)) is not None:
         return table.lookup(recorded)
-    if is_density(model):
+    if model.header.kind == "density":
         return None
     inputs = {table.lookup(name) for name in model.columns or ()}
     return next(

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from gmmnet.errors import RefusalError
-from gmmnet.files import atomic_output
-from gmmnet.targets import TARGETS
+from gmmnet.base.errors import RefusalError
+from gmmnet.base.files import atomic_output
+from gmmnet.base.targets import TARGETS
 
 STANDARD_STREAM = Path("-")
 

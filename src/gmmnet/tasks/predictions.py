@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from gmmnet import logspace
+from gmmnet.base import logspace
+from gmmnet.base.threads import fed_thread_count, in_order
 from gmmnet.mixture import Mixture
-from gmmnet.models import Model, is_density
+from gmmnet.models import Model
 from gmmnet.network import Network
 from gmmnet.tables import TableBatch, arrow, coded_column, csv_header, csv_rows
 from gmmnet.tables.names import quote
 from gmmnet.tables.writing import Column
 from gmmnet.tasks.inputs import ModelTable
-from gmmnet.threads import fed_thread_count, in_order
 
 _CELLS_AT_ONCE = 2**18  # of output, for each thread
 
@@ -39,14 +39,14 @@ def as_parquet(
     """Labels and kept columns have their own types."""
     from gmmnet.tables.parquet_writing import parquet_pieces
 
-    names, nothing = _names(model, data), np.empty((0, model._columns.width))
+    names, nothing = _names(model, data), np.empty((0, model.header.columns.width))
     empty = [*(arrow.from_strings([]) for _ in data.kept), *_typed_results(model, nothing)]
     batches = _in_order(partial(_columns, model), _batches(model, data), jobs, scheduler)
     yield from parquet_pieces(names, next(batches, empty), batches)
 
 
 def _names(model: Model, data: ModelTable) -> list[str]:
-    names = list(_results(model, np.empty((0, model._columns.width))))
+    names = list(_results(model, np.empty((0, model.header.columns.width))))
     return [*_kept_names(data.kept, names), *names]
 
 
@@ -61,7 +61,7 @@ def _in_order(
 
 
 def _batches(model: Model, data: ModelTable) -> Iterator[TableBatch]:
-    warn_of_blanks, most = isinstance(model, Network), model._most_blanks if isinstance(model, Network) else 0
+    warn_of_blanks, most = isinstance(model, Network), model.most_blanks if isinstance(model, Network) else 0
     for batch in data.batches(f"Labelling {data.table.name}", data.kept):
         if warn_of_blanks and (blank := np.isnan(batch.rows).sum(axis=1) > most).any():
             warn_of_blanks = False
@@ -105,24 +105,28 @@ def _typed_results(model: Model, rows: np.ndarray) -> list[Column]:
 
 def _results(model: Model, rows: np.ndarray) -> dict[str, Column]:
     """The output's columns by name."""
-    rows = model._columns.as_encoded(rows)
+    rows = model.header.columns.as_encoded(rows)
     if isinstance(model, Mixture):
         log_density = model.score_samples(rows, n_jobs=1)
-        results = {} if is_density(model) else _by_class(model, "p_", model.predict_proba(rows, n_jobs=1))
+        results = (
+            {}
+            if model.header.kind == "density"
+            else _by_class(model, "p_", model.predict_proba(rows, n_jobs=1))
+        )
         results["log_density"] = log_density
         if model.outlier_threshold is not None:
-            results["outlier"] = model._outlier_scores(rows, 1, log_density) < model.outlier_threshold
+            results["outlier"] = model.outlier_scores(rows, 1, log_density) < model.outlier_threshold
         return results
     if model.output == "raw":
         return _by_class(model, "score_", model.scores(rows))
     log_joint = model.log_joint(rows)
     log_density = logspace.log_sum_exp(log_joint)
-    if is_density(model) and model.outlier_threshold is not None:
-        outlier = model._compared_scores(rows, log_joint) < model.outlier_threshold
+    if model.header.kind == "density" and model.outlier_threshold is not None:
+        outlier = model.compared_scores(rows, log_joint) < model.outlier_threshold
         results = {"log_density": log_density, "outlier": outlier}
     else:
         results = _by_class(model, "p_", logspace.softmax(log_joint)) | {"log_density": log_density}
-    return results | {"certified": model._are_certified(rows, log_joint)}
+    return results | {"certified": model.are_certified(rows, log_joint)}
 
 
 def _by_class(model: Model, prefix: str, scores: np.ndarray) -> dict[str, Column]:

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from gmmnet import limits
-from gmmnet.errors import RefusalError
+from gmmnet.base import limits
+from gmmnet.base.errors import RefusalError
 from gmmnet.report.evaluation import class_indices
 from gmmnet.tables.names import listing, quote, tidy
 from gmmnet.tasks.text_columns import tally

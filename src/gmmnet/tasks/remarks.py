@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gmmnet.base.errors import RefusalError
 from gmmnet.columns.cells import Coded
-from gmmnet.errors import RefusalError
 from gmmnet.tables import TableBatch
 from gmmnet.tables.names import fold, quote
 

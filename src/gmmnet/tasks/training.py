@@ -12,11 +12,11 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from gmmnet import limits
+from gmmnet.base import limits
+from gmmnet.base.errors import RefusalError
 from gmmnet.columns import Columns
 from gmmnet.columns.levels import MISSING
 from gmmnet.columns.words import fingerprinted
-from gmmnet.errors import RefusalError
 from gmmnet.fitting.clustering.recipe import fit_clusters
 from gmmnet.fitting.clustering.request import ClusterSettings
 from gmmnet.fitting.settings import Settings
@@ -109,13 +109,13 @@ class Training:
 
     def _fitted(self, fit: Callable[["Training"], Mixture]) -> Mixture:
         mixture = self._finding_text(fit)
-        for position, levels in mixture._columns.levels.items():
+        for position, levels in mixture.header.columns.levels.items():
             texts = [value for value in (*levels.values, *levels.pooled) if isinstance(value, str)]
             if similar := _look_alikes(texts):
-                column = mixture._columns.name(position)
+                column = mixture.header.columns.name(position)
                 _notify("These levels of %r look alike, and are kept apart: %s.", column, listing(similar))
         layout = TrainedLayout.of_table(self.table).as_metadata()
-        return mixture._replace(metadata=mixture.metadata | layout) if layout else mixture
+        return mixture.replace(metadata=mixture.metadata | layout) if layout else mixture
 
     def read(self) -> Iterator[Chunk]:
         """One pass."""

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from gmmnet import verification
-from gmmnet.errors import RefusalError
-from gmmnet.files import StrPath, as_path
+from gmmnet.base.errors import RefusalError
+from gmmnet.base.files import StrPath, as_path
 from gmmnet.models import Model, as_model
 from gmmnet.report import evaluation
 from gmmnet.report.evaluation import LabelledRows
@@ -65,7 +65,7 @@ def labelled_batches(model: Model, X: Any, y: Any) -> Iterator[LabelledRows]:
     """An array, a frame or a tensor as one batch, or a Dask collection a block at a time."""
     from gmmnet.estimators import inputs, lazy  # and only this needs scikit-learn
 
-    columns, first_row = model._columns, 0
+    columns, first_row = model.header.columns, 0
     if inputs.is_dask(X):
         delayed = lazy.as_chunks(lazy.as_row_blocks(X, columns), columns, y, None, None)
         chunks: Iterable[Any] = (chunk.compute() for chunk in delayed)

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from gmmnet.errors import RefusalError
-from gmmnet.fields import finite_array, finite_number
+from gmmnet.base.errors import RefusalError
+from gmmnet.base.fields import finite_array, finite_number
 
 Function = Callable[[np.ndarray], Any]  # (rows, d) to (rows,)
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from gmmnet.activations import ACTIVATIONS, Activation
-from gmmnet.errors import RefusalError
+from gmmnet.base.errors import RefusalError
+from gmmnet.network.activations import ACTIVATIONS, Activation
 
 ActivationLike = str | Callable[[np.ndarray], np.ndarray]
 

@@ -9,8 +9,8 @@ import math
 import numpy as np
 from numpy.typing import DTypeLike
 
+from gmmnet.base.errors import RefusalError
 from gmmnet.compiler.driver import checked_fraction
-from gmmnet.errors import RefusalError
 from gmmnet.theory.arguments import positive, whole
 from gmmnet.theory.target import Bump, require_bump
 

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from gmmnet.base.errors import RefusalError
+from gmmnet.base.fields import finite_array, finite_number
 from gmmnet.compiler.budget import interval_width
 from gmmnet.compiler.driver import checked_fraction
 from gmmnet.compiler.staircase import lemma_15_log_threshold
-from gmmnet.errors import RefusalError
-from gmmnet.fields import finite_array, finite_number
 from gmmnet.models import as_mixture
 from gmmnet.theory.arguments import positive, whole
 
@@ -48,7 +48,7 @@ def classification_error_bound(
     thresholds = finite_array(log_threshold, "log_threshold", np.float64)
     if thresholds.shape not in ((), mixture.classes.shape):
         raise RefusalError(f"log_threshold must be one number, or {len(mixture.classes)}: one a class.")
-    rows, labels = mixture._draw(whole(samples, "samples"), random_state)
+    rows, labels = mixture.draw(whole(samples, "samples"), random_state)
     scores, is_own = mixture.log_joint(rows), labels[:, None] == mixture.classes
     lowered = scores[is_own] - width
     ties = np.where(is_own, -np.inf, scores).max(axis=1) >= lowered

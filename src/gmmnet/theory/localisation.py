@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gmmnet import limits
-from gmmnet.errors import RefusalError
-from gmmnet.fields import finite_array
+from gmmnet.base import limits
+from gmmnet.base.errors import RefusalError
+from gmmnet.base.fields import finite_array
 from gmmnet.network import Network
 from gmmnet.theory.arguments import positive
 from gmmnet.theory.mean_square import shallow_parts

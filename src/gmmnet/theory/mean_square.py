@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from gmmnet import fields, limits
-from gmmnet.errors import RefusalError
-from gmmnet.layer import CHUNK_VALUES
+from gmmnet.base import fields, limits
+from gmmnet.base.errors import RefusalError
 from gmmnet.network import Network
+from gmmnet.network.layer import CHUNK_VALUES
 from gmmnet.theory.arguments import Function, values_of, whole
 from gmmnet.theory.moments import RIDGES
 from gmmnet.theory.target import Bump, require_bump
@@ -24,7 +24,7 @@ def exact_error(bump: Bump, network: Network) -> float:
     """E (f − μ)² in closed form, for one hidden layer of cosine or ReLU units and one output."""
     require_bump(bump)
     weights, biases, outputs, constant = shallow_parts(network)
-    activation = network._layers[0].activation.name
+    activation = network.layers[0].activation.name
     if activation not in RIDGES:
         raise RefusalError(f"There is no closed form for {activation} units. Use sampled_error.")
     if weights.shape[1] != bump.dimensions:

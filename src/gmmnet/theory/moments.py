@@ -12,8 +12,8 @@ from typing import ClassVar
 import numpy as np
 from scipy.special import ndtr, owens_t
 
-from gmmnet.activations import COS, RELU, Activation
-from gmmnet.layer import CHUNK_VALUES
+from gmmnet.network.activations import COS, RELU, Activation
+from gmmnet.network.layer import CHUNK_VALUES
 from gmmnet.theory.target import Bump
 
 _NEARLY_ZERO = 1e-70  # stands in for a zero at which a formula has only a limit

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from scipy.linalg import cholesky, solve_triangular
 
-from gmmnet import fields, limits
-from gmmnet.activations import IDENTITY, Activation
-from gmmnet.errors import RefusalError
-from gmmnet.factors import Dense
-from gmmnet.layer import Layer
+from gmmnet.base import fields, limits
+from gmmnet.base.errors import RefusalError
+from gmmnet.base.factors import Dense
 from gmmnet.network import Network
+from gmmnet.network.activations import IDENTITY, Activation
+from gmmnet.network.layer import Layer
 from gmmnet.theory.arguments import positive, whole
 from gmmnet.theory.moments import Cosines, Rectifiers, Ridges
 from gmmnet.theory.target import Bump, require_bump

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from gmmnet import limits
+from gmmnet.base import limits
+from gmmnet.base.errors import RefusalError
 from gmmnet.columns import Columns
-from gmmnet.errors import RefusalError
 from gmmnet.theory.arguments import positive, whole
 
 _LARGEST_LOG = 600  # leaves room below float64's largest number for a division by the error

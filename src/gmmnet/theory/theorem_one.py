@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from gmmnet.activations import Activation
+from gmmnet.base.errors import RefusalError
 from gmmnet.compiler.driver import Request
 from gmmnet.compiler.pairs import Bend
 from gmmnet.compiler.staircase import Staircase
-from gmmnet.errors import RefusalError
 from gmmnet.network import Network
+from gmmnet.network.activations import Activation
 from gmmnet.theory.assumptions import ActivationLike, as_activation, check_assumptions
 
 _CURVATURE_ERROR = 1e-6  # allowed for in a second derivative that was found by differences

@@ -6,8 +6,8 @@
 Nothing here uses the compiler. The claims come from the file, and the truth from the mixture.
 """
 
+from gmmnet.base.files import StrPath
 from gmmnet.exporters.runtime import Rows
-from gmmnet.files import StrPath
 from gmmnet.models import Model
 from gmmnet.network import Network
 from gmmnet.verification.against_mixture import verify_file

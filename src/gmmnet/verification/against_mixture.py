@@ -5,11 +5,12 @@ from pathlib import Path
 
 import numpy as np
 
-from gmmnet import progress, readout
-from gmmnet.certificate import Certificate
+from gmmnet.base import progress
+from gmmnet.base.files import StrPath
 from gmmnet.exporters.runtime import Rows, Runtime, open_file
-from gmmnet.files import StrPath
 from gmmnet.mixture import Mixture
+from gmmnet.network import readout
+from gmmnet.network.certificate import Certificate
 from gmmnet.verification import column_probes, identity, intervals
 from gmmnet.verification.judge import Judgement, judge_class_scores
 from gmmnet.verification.probes import Prober, Probes, broken_rows
@@ -50,13 +51,13 @@ class _Trial:
         self.prober = Prober(
             mixture, self.certificate.log_threshold if self.certificate else intervals.log_threshold(mixture)
         )
-        count, width = len(mixture.means), mixture._columns.width
+        count, width = len(mixture.means), mixture.header.columns.width
         wanted = 8000 + 16 * count * width
         self.most_rows = _CELL_BUDGET // (width + len(mixture.classes))
         self.budget = max(200, min(wanted, runtime.affordable_rows(_VALUE_BUDGET), 2 * self.most_rows))
 
     def on_samples(self) -> Tally:
-        return self.on_rows(self._covered(self.mixture._draw(min(self.budget // 8, 2000), 0)[0]))
+        return self.on_rows(self._covered(self.mixture.draw(min(self.budget // 8, 2000), 0)[0]))
 
     def on_rows(self, rows: Rows) -> Tally:
         return sum((self._judge(batch).tally for batch in self.runtime.batches(rows)), Tally())
@@ -83,7 +84,7 @@ class _Trial:
             tally += more
             probes, strain = Probes.joined(probes[worst], children), np.append(strain[worst], children_strain)
             advance(1)
-        columns, centres = self.mixture._columns, prober.rows(prober.centres(self.most_rows))
+        columns, centres = self.mixture.header.columns, prober.rows(prober.centres(self.most_rows))
         tally += self.on_rows(
             self._covered(column_probes.varied(columns, centres, stated.row_dtype, budget // 2))
         )
@@ -99,7 +100,7 @@ class _Trial:
         """A threshold above the mixture's scores makes the bound true of any file, so q is checked too."""
         if self.certificate is None:
             return ()
-        rows, labels = self.mixture._draw(min(4000, self.most_rows), random_state=1)
+        rows, labels = self.mixture.draw(min(4000, self.most_rows), random_state=1)
         own = self.mixture.log_joint(rows)[
             np.arange(len(rows)), np.searchsorted(self.mixture.classes, labels)
         ]
@@ -119,11 +120,11 @@ class _Trial:
         """Made-up rows, with no more digits than the certificate claims to cover."""
         if self.certificate is None or self.certificate.float64_rows:
             return rows
-        return self.mixture._columns.as_encoded(self.runtime.received(rows))
+        return self.mixture.header.columns.as_encoded(self.runtime.received(rows))
 
     def _judge(self, given: np.ndarray) -> Judgement:
         """The file scores the rows as it receives them, and the mixture as they were given."""
-        columns, rows = self.mixture._columns, self.runtime.received(given)
+        columns, rows = self.mixture.header.columns, self.runtime.received(given)
         is_scorable = readout.are_scorable(columns, rows, self.runtime.description.blanks)[:, None]
         exact = np.where(is_scorable, given, 0).astype(np.float64)
         exact[:, list(columns.levels)] = np.rint(exact[:, list(columns.levels)])

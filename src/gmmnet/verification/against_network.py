@@ -6,12 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
-from gmmnet import progress
-from gmmnet.certificate import Certificate, RegionCertificate
+from gmmnet.base import progress
+from gmmnet.base.files import StrPath
 from gmmnet.exporters.runtime import Rows, Runtime, open_file
-from gmmnet.files import StrPath
 from gmmnet.integer.network import IntegerNetwork
 from gmmnet.network import Network
+from gmmnet.network.certificate import Certificate, RegionCertificate
 from gmmnet.verification import column_probes, identity, intervals, judge
 from gmmnet.verification.probes import broken_rows
 from gmmnet.verification.verdict import Tally, Verdict
@@ -32,7 +32,7 @@ def verify_export(network: Network, path: StrPath, rows: Rows | None = None) -> 
         count = max(
             200, min(20_000, runtime.affordable_rows(_VALUE_BUDGET), _CELL_BUDGET // len(network.centre))
         )
-        columns, dtype = network._columns, runtime.description.row_dtype
+        columns, dtype = network.header.columns, runtime.description.row_dtype
         if isinstance(network, IntegerNetwork):
             probes = intervals.probes(network, count)
             probes = np.concatenate([probes, column_probes.varied(columns, probes, dtype, count // 4)])
@@ -40,9 +40,9 @@ def verify_export(network: Network, path: StrPath, rows: Rows | None = None) -> 
             probes = (
                 _probes(network, count) if columns.is_plain else column_probes.around(network, dtype, count)
             )
-        if network._blanks:
+        if network.blanks:
             probes = np.concatenate(
-                [probes, column_probes.blanked(columns, probes[::2], network._blanks.most)]
+                [probes, column_probes.blanked(columns, probes[::2], network.blanks.most)]
             )
         broken = broken_rows(columns, network.centre, dtype, overflowing=False)
         tables: dict[str, Rows] = {"probes": columns.as_encoded(np.concatenate([probes, broken]))}
@@ -77,7 +77,7 @@ def _standard(network: Network) -> tuple[float, Callable[[Runtime, np.ndarray, f
 
 
 def _tally_class_scores(network: Network, runtime: Runtime, rows: np.ndarray, bound: float) -> Tally:
-    truth = network.log_joint(network._columns.as_encoded(rows)).astype(np.float64)
+    truth = network.log_joint(network.header.columns.as_encoded(rows)).astype(np.float64)
     return judge.judge_class_scores(runtime.description, rows, runtime.run(rows), truth, bound).tally
 
 
@@ -122,7 +122,7 @@ def _landmarks(network: Network, random: np.random.Generator) -> tuple[np.ndarra
 
     Neighbouring units belong together, so these points are near a polygon's corners or a component's mean.
     """
-    layer, width = network._layers[0], len(network.centre)
+    layer, width = network.layers[0], len(network.centre)
     count = max(1, min(_LANDMARKS, _CELL_BUDGET // width**2))
     strides = 2 ** random.integers(0, 6, (count, 1))
     lengths = 2 * width * strides

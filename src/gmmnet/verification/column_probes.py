@@ -39,7 +39,7 @@ def blanked(columns: Columns, rows: np.ndarray, most: int) -> np.ndarray:
 
 def around(network: Network, dtype: str, count: int) -> np.ndarray:
     """Where there is no mixture to draw from: rows at all distances from the centre, with any codes."""
-    columns, random = network._columns, np.random.default_rng(0)
+    columns, random = network.header.columns, np.random.default_rng(0)
     noise = random.standard_normal((count // 2, columns.width)) * 10 ** random.uniform(-2, 1, (count // 2, 1))
     rows = network.centre + noise * [_scale(network, index) for index in range(columns.width)]
     for index, levels in columns.levels.items():
@@ -49,10 +49,10 @@ def around(network: Network, dtype: str, count: int) -> np.ndarray:
 
 def _scale(network: Network, index: int) -> float:
     """About the least step in a numeric column that lowers the centre's best score much."""
-    if index in network._columns.levels:
+    if index in network.header.columns.levels:
         return 0.0
     rows = network.centre + np.outer(np.append(0, _STEPS), np.arange(len(network.centre)) == index)
-    best = network.log_joint(network._columns.as_encoded(rows)).max(axis=1)
+    best = network.log_joint(network.header.columns.as_encoded(rows)).max(axis=1)
     return float(_STEPS[np.argmax(best[1:] < best[0] - _NOTICEABLE)])
 
 

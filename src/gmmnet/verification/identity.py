@@ -15,7 +15,7 @@ from gmmnet.network import Network
 
 def mismatches(runtime: Runtime, model: Model) -> tuple[str, ...]:
     stated = runtime.description
-    width, is_raw = model._columns.width, not has_class_scores(model)
+    width, is_raw = model.header.columns.width, not has_class_scores(model)
     pairs: dict[str, Any] = {
         "number of columns": (stated.inputs, width),
         "list of columns": (stated.columns, model.columns) if stated.columns and model.columns else ((), ()),
@@ -23,16 +23,18 @@ def mismatches(runtime: Runtime, model: Model) -> tuple[str, ...]:
         "kind of output": tuple("raw" if raw else "class scores" for raw in (stated.output == "raw", is_raw)),
     }
     if isinstance(model, Network):
-        pairs["number of blanks"] = stated.blanks, model._most_blanks
+        pairs["number of blanks"] = stated.blanks, model.most_blanks
     if isinstance(model, Network) and {stated.dtype, model.dtype.name} & {*INTEGER_DTYPES}:
         pairs["dtype"] = stated.dtype, model.dtype.name
     return (
-        _differences(pairs) or _level_mismatches(stated.layout, model._columns) or _missing_outputs(runtime)
+        _differences(pairs)
+        or _level_mismatches(stated.layout, model.header.columns)
+        or _missing_outputs(runtime)
     )
 
 
 def threshold_mismatches(stated: Description, model: Model) -> tuple[str, ...]:
-    by_class = None if model._class_thresholds is None else model._class_thresholds.tolist()
+    by_class = None if model.header.class_thresholds is None else model.header.class_thresholds.tolist()
     pairs = {
         "outlier threshold": (stated.outlier_threshold, model.outlier_threshold),
         "list of the classes' outlier thresholds": (stated.class_thresholds, by_class),

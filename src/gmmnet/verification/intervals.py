@@ -4,13 +4,13 @@ import math
 
 import numpy as np
 
-from gmmnet import readout
 from gmmnet.exporters.description import Description
 from gmmnet.exporters.runtime import Outputs, Runtime, integer_outputs
 from gmmnet.integer.grid import EDGE
 from gmmnet.integer.network import IntegerNetwork
 from gmmnet.integer.units import FRACTION_BITS
 from gmmnet.mixture import Mixture
+from gmmnet.network import readout
 from gmmnet.verification import judge
 from gmmnet.verification.verdict import Tally
 
@@ -20,8 +20,8 @@ _SUM_ERROR = 2e-3  # of a log-density, for each class that is added to it
 
 def log_threshold(mixture: Mixture) -> float:
     """A level for probes to reach. Below it, every component is well into its tail."""
-    width = mixture._columns.width
-    return float(mixture._components.log_peaks.min()) - width / 2 - 4 * math.sqrt(width) - 10
+    width = mixture.header.columns.width
+    return float(mixture.components.log_peaks.min()) - width / 2 - 4 * math.sqrt(width) - 10
 
 
 def judge_intervals(
@@ -56,7 +56,7 @@ def judge_intervals(
 
 def tally_bits(network: IntegerNetwork, runtime: Runtime, rows: np.ndarray, _bound: float) -> Tally:
     found, expected = runtime.run(rows), integer_outputs(network, rows)
-    finite, logs = readout.are_scorable(network._columns, rows), found["log_joint"]
+    finite, logs = readout.are_scorable(network.header.columns, rows), found["log_joint"]
     faults = {
         f"The output {name} is not the network's": (found[name] != own).reshape(len(rows), -1).any(axis=1)
         for name, own in expected.items()
@@ -70,8 +70,8 @@ def tally_bits(network: IntegerNetwork, runtime: Runtime, rows: np.ndarray, _bou
 
 def probes(network: IntegerNetwork, count: int) -> np.ndarray:
     """Rows at all distances from each component's mean, as its weights give it, with any codes."""
-    columns, whiteners, random = network._columns, network._whiteners, np.random.default_rng(0)
-    width, components = len(columns.numeric), len(network._components.peaks)
+    columns, whiteners, random = network.header.columns, network.whiteners, np.random.default_rng(0)
+    width, components = len(columns.numeric), len(network.components.peaks)
     points = np.zeros((count, columns.width))
     for index, at_zero in zip(range(count), whiteners.whitened(np.zeros((1, width), np.int64)), strict=False):
         own = np.arange(index, count, components)
@@ -80,4 +80,4 @@ def probes(network: IntegerNetwork, count: int) -> np.ndarray:
         points[np.ix_(own, np.array(columns.numeric, int))] = numbers.clip(-2 * EDGE, 2 * EDGE)
     for index, levels in columns.levels.items():
         points[:, index] = random.integers(-1, len(levels.values), count)
-    return network._grid.cells(points)
+    return network.grid.cells(points)

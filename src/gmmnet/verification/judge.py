@@ -6,10 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gmmnet import logspace, readout, thresholds
-from gmmnet.certificate import Certificate
+from gmmnet.base import logspace
 from gmmnet.exporters.description import Description
 from gmmnet.exporters.runtime import Outputs
+from gmmnet.network import readout
+from gmmnet.network.certificate import Certificate
 from gmmnet.verification.verdict import Tally
 
 Faults = dict[str, np.ndarray]  # a sentence, and (rows,) whether it is true of each row
@@ -126,8 +127,8 @@ def outlier_faults(
     threshold = description.outlier_threshold
     if "outlier" not in outputs or threshold is None:
         return {}
-    by_class = None if description.class_thresholds is None else np.array(description.class_thresholds)
-    room = thresholds.compared_scores(logs, threshold, by_class) - threshold
+    by_class = description.header.class_thresholds
+    room = description.header.compared_scores(logs) - threshold
     size = abs(threshold) if by_class is None else np.abs(by_class).max()
     is_clear = np.abs(room) > absolute + relative * size
     return {"outlier does not follow from the scores": (outputs["outlier"] != (room < 0)) & is_clear}

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gmmnet import readout
 from gmmnet.columns import Columns
 from gmmnet.columns.levels import UNKNOWN
 from gmmnet.mixture import Mixture
+from gmmnet.network import readout
 
 _JUST_INSIDE = 0.999
 _UNKNOWN_SHARE = 0.2
@@ -37,12 +37,12 @@ class Prober:
     """Makes the same probes on every run. Each method makes about `count` of them."""
 
     def __init__(self, mixture: Mixture, log_threshold: float) -> None:
-        components = mixture._components
+        components = mixture.components
         self.random = np.random.default_rng(0)
         self.means, self.whiteners = components.means, components.whiteners
         self.roots = components.family.roots(self.whiteners)
         self.transform = components.family.transform
-        self.columns, self.tables = mixture._columns, components.tables
+        self.columns, self.tables = mixture.header.columns, components.tables
         self.heights = components.log_peaks - log_threshold
         for place, warp in enumerate(self.columns.warps):
             self.heights -= warp.inverse.apply(self.means[:, place])[1]

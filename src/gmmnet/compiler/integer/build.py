@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from gmmnet import limits
-from gmmnet.certificate import IntervalCertificate
+from gmmnet.base import limits
+from gmmnet.base.errors import RefusalError
 from gmmnet.compiler.arithmetic import FLOAT64
 from gmmnet.compiler.integer import bound
 from gmmnet.compiler.integer.placement import GRID_KEY, Placement
@@ -17,11 +17,11 @@ from gmmnet.compiler.integer.rounding import (
     rounded,
 )
 from gmmnet.compiler.whitening import Whitening
-from gmmnet.errors import RefusalError
 from gmmnet.integer.components import NO_BOUND, IntegerComponents
 from gmmnet.integer.network import IntegerNetwork
 from gmmnet.integer.units import FRACTION_BITS, PER_NAT, narrowest
 from gmmnet.mixture import Mixture
+from gmmnet.network.certificate import IntervalCertificate
 
 _MOST_NUMBERS = 1024  # with more, an ordinary row's squared distance would near the largest that is held
 
@@ -29,7 +29,7 @@ _MOST_NUMBERS = 1024  # with more, an ordinary row's squared distance would near
 @np.errstate(all="ignore")  # extreme units give figures that are not finite, and so a refusal
 def integer_network(mixture: Mixture, dtype: np.dtype, **inherited: Any) -> IntegerNetwork:
     """`inherited` are the arguments that any network takes from its mixture."""
-    columns, components = mixture._columns, mixture._components
+    columns, components = mixture.header.columns, mixture.components
     limits.check_limit(len(columns.numeric), _MOST_NUMBERS, "numbers in an integer network", "Use float32.")
     placement, whitening = Placement.of(mixture), Whitening.of(mixture, FLOAT64)
     grid, cell_errors = placement.grid(columns)
@@ -47,7 +47,7 @@ def integer_network(mixture: Mixture, dtype: np.dtype, **inherited: Any) -> Inte
         misfits=np.broadcast_to(whitening.misfits, len(order))[order],
         other_errors=PER_NAT * whitening.peak_errors[order] + (len(columns.levels) + len(columns.warps)) / 2,
     )
-    return IntegerNetwork._of(  # type: ignore[return-value]
+    return IntegerNetwork.of(
         grid=grid,
         whiteners=whiteners.packed,
         components=IntegerComponents(
@@ -65,9 +65,9 @@ def integer_network(mixture: Mixture, dtype: np.dtype, **inherited: Any) -> Inte
 @np.errstate(all="ignore")
 def snapped(mixture: Mixture, dtype: np.dtype) -> Mixture:
     """The mixture that the rounded whiteners stand for. It keeps the grid, so they round to themselves."""
-    components, placement = mixture._components, Placement.of(mixture)
+    components, placement = mixture.components, Placement.of(mixture)
     family, sorting = components.family, np.argsort(mixture.labels, kind="stable")
-    if not mixture._columns.numeric:
+    if not mixture.header.columns.numeric:
         return mixture
     real = _rounded(
         mixture, GridGaussians.of(components, placement, np.arange(len(components.means))), dtype
@@ -75,7 +75,7 @@ def snapped(mixture: Mixture, dtype: np.dtype) -> Mixture:
     covariances = mixture.covariances.copy()
     places = slice(None) if family.is_shared else sorting[mixture.weights[sorting] > 0]
     covariances[places] = family.gram(family.transposed(family.roots(real * placement.gains / ROOT_BITS)))
-    return mixture._replace(
+    return mixture.replace(
         covariances=covariances,
         covariance_type="diag" if family.is_diagonal else family.name,
         metadata=mixture.metadata | {GRID_KEY: [placement.centres, placement.gains]},
@@ -83,7 +83,7 @@ def snapped(mixture: Mixture, dtype: np.dtype) -> Mixture:
 
 
 def _rounded(mixture: Mixture, gaussians: GridGaussians, dtype: np.dtype) -> RoundedWhiteners:
-    spare, columns = gaussians.spare_bits(dtype), mixture._columns
+    spare, columns = gaussians.spare_bits(dtype), mixture.header.columns
     if (spare < LEAST_FRACTION).any():
         name = columns.name(columns.numeric[spare.min(axis=0).argmin()])
         raise RefusalError(

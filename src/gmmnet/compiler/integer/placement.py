@@ -4,14 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gmmnet import readout
+from gmmnet.base.errors import RefusalError
 from gmmnet.columns import Columns, Warp
 from gmmnet.compiler.arithmetic import FLOAT32
 from gmmnet.compiler.ramps import UNWARPED
-from gmmnet.errors import RefusalError
 from gmmnet.integer.grid import EDGE, LONGEST_STRIDE, LOWEST_CELL, InputGrid
 from gmmnet.integer.units import PER_NAT, narrowest
 from gmmnet.mixture import Mixture
+from gmmnet.network import readout
 
 GRID_KEY = "grid"  # in the metadata of a mixture that was snapped to one
 
@@ -31,10 +31,10 @@ class Placement:
     def of(mixture: Mixture) -> "Placement":
         if kept := Placement._kept_by(mixture):
             return kept
-        components = mixture._components
+        components = mixture.components
         spreads = _REACH * np.sqrt(components.family.diagonals(components.covariances))
         lows, highs = (components.means - spreads).min(axis=0), (components.means + spreads).max(axis=0)
-        for place, warp in enumerate(mixture._columns.warps):
+        for place, warp in enumerate(mixture.header.columns.warps):
             inner, room = warp.heights[1:-1], _KNOT_ROOM * (highs[place] - lows[place])
             lows[place] = (inner - room).min(initial=lows[place])
             highs[place] = (inner + room).max(initial=highs[place])

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gmmnet.errors import RefusalError
+from gmmnet.base.errors import RefusalError
 from gmmnet.exporters.c.stages import Stage, positions
 from gmmnet.network import Network
 
@@ -22,9 +22,9 @@ class BlankLayout:
 
     @staticmethod
     def of(network: Network, stages: list[Stage]) -> "BlankLayout | None":
-        if not (blanks := network._blanks):
+        if not (blanks := network.blanks):
             return None
-        columns, count = network._columns, network._layers[-2].outputs
+        columns, count = network.header.columns, network.layers[-2].outputs
         numbers = len(columns.numeric)
         # The table that follows a tile is a diagonal whitener. Any other scales a ramp or a level.
         weights = [
@@ -45,7 +45,7 @@ class BlankLayout:
         return BlankLayout(
             most=blanks.most,
             numbers=numbers,
-            width=network._layers[-3].outputs // count,
+            width=network.layers[-3].outputs // count,
             squares=[number for number, stage in enumerate(stages, 1) if stage.form == "units"][-2],
             weights=weights[0],
             stride=entries * (table.size > entries),

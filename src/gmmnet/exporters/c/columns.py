@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from gmmnet import readout
 from gmmnet.columns import Columns, Levels
 from gmmnet.columns.levels import spelling
 from gmmnet.exporters.c.stages import positions
+from gmmnet.network import readout
 
 
 def tables(columns: Columns, dtype: np.dtype) -> dict[str, np.ndarray]:

@@ -8,7 +8,8 @@ from typing import Any
 import jinja2
 import numpy as np
 
-from gmmnet import __version__, limits
+from gmmnet import __version__
+from gmmnet.base import limits
 from gmmnet.exporters.c import columns as c_columns
 from gmmnet.exporters.c import stages as c_stages
 from gmmnet.exporters.c import text as c_text
@@ -39,7 +40,7 @@ def write(network: Network, path: Path) -> None:
     remedy = "Compile a smaller network, or export it as .onnx."
     limits.check_limit(sum(table.size for table in tables), MAX_CONSTANTS, "constants in a header", remedy)
 
-    name, width = c_text.identifier(path.stem), len(network._columns.numeric)
+    name, width = c_text.identifier(path.stem), len(network.header.columns.numeric)
     size, code = sum(table.nbytes for table in tables), _CODE_A_TERM * width * (width + 1) // 2
     is_unrolled = width <= _WIDEST_UNROLLED and code <= max(_SMALL_CODE, _SMALL_SHARE * size)
     environment = jinja2.Environment(
@@ -58,7 +59,7 @@ def write(network: Network, path: Path) -> None:
     header = environment.get_template(template).render(
         name=name,
         network=network,
-        spellings=c_columns.spellings(network._columns),
+        spellings=c_columns.spellings(network.header.columns),
         types=C_TYPES,
         labels=[str(label) for label in network.classes.tolist()],
         constant_bytes=size,
@@ -82,8 +83,8 @@ def _contents(network: Network) -> tuple[str, Tables, dict[str, Any]]:
 
 
 def _float_contents(network: Network) -> tuple[str, Tables, dict[str, Any]]:
-    stages, dtype, bounds = c_stages.stages(network), network.dtype, network._log_sum_exp_bounds
-    column_tables = c_columns.tables(network._columns, dtype)
+    stages, dtype, bounds = c_stages.stages(network), network.dtype, network.log_sum_exp_bounds
+    column_tables = c_columns.tables(network.header.columns, dtype)
     if blanks := BlankLayout.of(network, stages):
         column_tables |= blanks.tables
     tables = [network.centre, *(stage.table for stage in stages if stage.table is not None)]
@@ -110,7 +111,7 @@ def _float_contents(network: Network) -> tuple[str, Tables, dict[str, Any]]:
 
 
 def _integer_contents(network: IntegerNetwork) -> tuple[str, Tables, dict[str, Any]]:
-    tables, columns = network._tables, network._columns
+    tables, columns = network.tables, network.header.columns
     facts = {
         name: value
         for module in (units, grid, components)

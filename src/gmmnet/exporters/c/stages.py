@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from gmmnet.factors import (
+from gmmnet.base.factors import (
     Block,
     Deflation,
     Dense,
@@ -24,8 +24,8 @@ from gmmnet.factors import (
     Tile,
     Triangular,
 )
-from gmmnet.layer import Layer
 from gmmnet.network import Network
+from gmmnet.network.layer import Layer
 
 # In terms of z. A NaN must stay a NaN, which fmax would not let it.
 _ACTIVATIONS = {
@@ -63,8 +63,8 @@ class Stage:
 
 def stages(network: Network) -> list[Stage]:
     """From the centred row to the last layer, or to the exponents where a log-sum-exp ends the network."""
-    fused = network._log_sum_exp_bounds is not None
-    layers = network._layers[:-1] if fused else network._layers
+    fused = network.log_sum_exp_bounds is not None
+    layers = network.layers[:-1] if fused else network.layers
     chain: list[Stage] = []
     for layer in layers:
         _extend(chain, layer.factors)

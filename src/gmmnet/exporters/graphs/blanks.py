@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gmmnet.blanks import Blanks
 from gmmnet.columns import Columns
 from gmmnet.exporters.graphs.graph import Value, constant, weights
-from gmmnet.layer import Layer
+from gmmnet.network.blanks import Blanks
+from gmmnet.network.layer import Layer
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,16 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gmmnet import readout
-from gmmnet.activations import SQUARE
-from gmmnet.columns import Columns
-from gmmnet.columns.levels import UNKNOWN
-from gmmnet.exporters.graphs.blanks import BlankCells
-from gmmnet.exporters.graphs.graph import Value, constant, rows_input, weights
-from gmmnet.exporters.graphs.reach import safe_reach
-from gmmnet.exporters.graphs.segments import segment_log_sum_exp, segment_sum
-from gmmnet.exporters.graphs.spelling import Activations
-from gmmnet.factors import (
+from gmmnet.base.factors import (
     Block,
     Deflation,
     Dense,
@@ -30,8 +21,16 @@ from gmmnet.factors import (
     Tile,
     Triangular,
 )
-from gmmnet.layer import Layer
-from gmmnet.network import Network
+from gmmnet.columns import Columns
+from gmmnet.columns.levels import UNKNOWN
+from gmmnet.exporters.graphs.blanks import BlankCells
+from gmmnet.exporters.graphs.graph import Value, constant, rows_input, weights
+from gmmnet.exporters.graphs.reach import safe_reach
+from gmmnet.exporters.graphs.segments import segment_log_sum_exp, segment_sum
+from gmmnet.exporters.graphs.spelling import Activations
+from gmmnet.network import Network, readout
+from gmmnet.network.activations import SQUARE
+from gmmnet.network.layer import Layer
 
 _FAN_OUT = 32  # units for each column, from which a first layer's bias costs more than one more column
 
@@ -49,18 +48,18 @@ def final_scores(
     network: Network, rows: Value, centred: Value, activations: Activations, sums_squares: bool = False
 ) -> Value:
     """(rows, classes): `log_joint`, or `scores` for a "raw" network."""
-    cells = network._blanks and BlankCells.of(network._blanks, network._columns, rows)
+    cells = network.blanks and BlankCells.of(network.blanks, network.header.columns, rows)
     if cells:
         centred = centred.where(cells.is_kept, 0)
     distances, largest = centred.map("abs"), np.finfo(network.dtype).max
     if network.output == "raw":
-        return _run(network._layers, centred, activations).where(_all_below(distances, largest), math.nan)
+        return _run(network.layers, centred, activations).where(_all_below(distances, largest), math.nan)
     logs = (
         _marginal_scores(network, cells, centred, activations)
         if cells
         else _log_scores(network, centred, activations, sums_squares)
     )
-    if network._log_sum_exp_bounds is not None and network._layers[0].activation == SQUARE:
+    if network.log_sum_exp_bounds is not None and network.layers[0].activation == SQUARE:
         # Squares hide no NaN or infinity, and so spare the commonest network a test of the row itself.
         usable = logs < float(largest)
     else:
@@ -69,10 +68,10 @@ def final_scores(
     logs = logs + network.log_scale if network.log_scale else logs
     if cells:
         usable &= cells.are_few
-    if network._columns.levels:
-        usable &= _are_codes(network._columns, rows)
-    if network._columns.warps:
-        logs += _log_jacobian(network._columns, rows)
+    if network.header.columns.levels:
+        usable &= _are_codes(network.header.columns, rows)
+    if network.header.columns.warps:
+        logs += _log_jacobian(network.header.columns, rows)
     return logs.where(usable, -math.inf)
 
 
@@ -96,8 +95,8 @@ def _log_jacobian(columns: Columns, rows: Value) -> Value:
 
 
 def _log_scores(network: Network, centred: Value, activations: Activations, sums_squares: bool) -> Value:
-    layers = network._layers
-    if (bounds := network._log_sum_exp_bounds) is not None:
+    layers = network.layers
+    if (bounds := network.log_sum_exp_bounds) is not None:
         if sums_squares and (run := _squares_in_each_sum(layers[:-1])):  # which saves a pass over the units
             whitened = _affine(layers[-3], _run(layers[:-3], centred, activations))
             distances = whitened.reshape(run).row_squares().reshape(layers[-2].outputs)
@@ -116,11 +115,11 @@ def _squares_in_each_sum(layers: Sequence[Layer]) -> int:
 
 
 def _marginal_scores(network: Network, cells: BlankCells, centred: Value, activations: Activations) -> Value:
-    *front, whitening, summing, _ = network._layers
+    *front, whitening, summing, _ = network.layers
     inputs, multiply = _run(front, centred, activations), partial(_chain, whitening.factors)
     whitened, gains = cells.projected(whitening, multiply, inputs, summing.outputs)
-    assert network._log_sum_exp_bounds is not None
-    return segment_log_sum_exp(_affine(summing, whitened * whitened) + gains, network._log_sum_exp_bounds)
+    assert network.log_sum_exp_bounds is not None
+    return segment_log_sum_exp(_affine(summing, whitened * whitened) + gains, network.log_sum_exp_bounds)
 
 
 def _decisions(network: Network, rows: Value, log_joint: Value) -> dict[str, Value]:
@@ -129,7 +128,7 @@ def _decisions(network: Network, rows: Value, log_joint: Value) -> dict[str, Val
     gaps = finite - best
     shares = gaps.map("exp")
     total = shares.row_sum()
-    test = network._row_test
+    test = network.row_test
     certified = best > test.floor
     if rivals := len(network.classes) - 1:
         certified &= _at_least(rivals, gaps < -test.lead, network.dtype)
@@ -139,11 +138,11 @@ def _decisions(network: Network, rows: Value, log_joint: Value) -> dict[str, Val
         "log_joint": log_joint,
         "certified": certified.reshape(),
     }
-    if network._blanks:
-        allowance = BlankCells.of(network._blanks, network._columns, rows).allowance(gaps.row_argmax())
+    if network.blanks:
+        allowance = BlankCells.of(network.blanks, network.header.columns, rows).allowance(gaps.row_argmax())
         finite, best = finite + allowance, best + allowance
-    if network._class_thresholds is not None:
-        outputs["outlier"] = _all_below(finite, network._class_thresholds[None]).reshape()
+    if network.header.class_thresholds is not None:
+        outputs["outlier"] = _all_below(finite, network.header.class_thresholds[None]).reshape()
     elif network.outlier_threshold is not None:
         outputs["outlier"] = (best + total.map("log") < network.outlier_threshold).reshape()
     return outputs

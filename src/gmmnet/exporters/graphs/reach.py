@@ -6,21 +6,21 @@ ReLU turns it into 0, which would read as a row that sits on a mean. So graphs t
 
 import numpy as np
 
-from gmmnet.activations import RELU
-from gmmnet.factors import sparse_steps
+from gmmnet.base.factors import sparse_steps
 from gmmnet.network import Network
+from gmmnet.network.activations import RELU
 
 
 def safe_reach(network: Network) -> np.ndarray:
     """(columns,): a row within this of the centre in every column cannot overflow a ReLU's input."""
     largest = float(np.finfo(network.dtype).max)
-    strengths = np.ones(network._layers[0].outputs)
-    for step in reversed([*sparse_steps(network._layers[0].factors)]):
+    strengths = np.ones(network.layers[0].outputs)
+    for step in reversed([*sparse_steps(network.layers[0].factors)]):
         strengths = strengths @ abs(step)
     units = 1 / np.maximum(strengths, 1 / largest)  # each column's own scale, as the first layer sees it
 
     bounds, gain = units, 1.0
-    for layer in network._layers:
+    for layer in network.layers:
         for step in sparse_steps(layer.factors):
             bounds = abs(step) @ bounds
             gain = max(gain, bounds.max())

@@ -4,24 +4,24 @@ from pathlib import Path
 
 import numpy as np
 
-from gmmnet.activations import SOFTPLUS
-from gmmnet.errors import RefusalError
+from gmmnet.base.errors import RefusalError
 from gmmnet.exporters.description import Description
 from gmmnet.exporters.graphs.graph import rows_input, weights
 from gmmnet.exporters.graphs.spelling import spelled_out
 from gmmnet.exporters.onnx import writer
 from gmmnet.network import Network
+from gmmnet.network.activations import SOFTPLUS
 
 
 def write(network: Network, path: Path) -> None:
-    if network._blanks:
+    if network.blanks:
         raise RefusalError(
             "A plain chain cannot marginalise blanks. Leave out plain, or compile without blanks."
         )
     _check_softplus(network)
     _check_exponentials(network)
     width, dtype = len(network.centre), network.dtype
-    entries = width * width + sum((layer.inputs + 1) * layer.outputs for layer in network._layers)
+    entries = width * width + sum((layer.inputs + 1) * layer.outputs for layer in network.layers)
     writer.check_size(entries * dtype.itemsize)
 
     values = rows_input(width, dtype)
@@ -36,7 +36,7 @@ def write(network: Network, path: Path) -> None:
 
 def _check_softplus(network: Network) -> None:
     """Spelling it out would branch the chain. OpenVINO's own has no tail, and onnxruntime's no float64."""
-    if any(layer.activation == SOFTPLUS for layer in network._layers):
+    if any(layer.activation == SOFTPLUS for layer in network.layers):
         raise RefusalError(
             "A softplus network has no plain form, because runtimes' Softplus would break its certificate. "
             "Use the sigmoid network, which has the same size, or leave out plain."
@@ -45,7 +45,7 @@ def _check_softplus(network: Network) -> None:
 
 def _check_exponentials(network: Network) -> None:
     """A chain cannot fuse its exponentials into a log-sum-exp, so they must fit the type's range."""
-    if network._dense_dtype != network.dtype:
+    if network.dense_dtype != network.dtype:
         raise RefusalError(
             f"In a plain chain this network's exponentials would underflow {network.dtype}. "
             "Compile it with dtype float64, use the deep-relu network, or leave out plain."

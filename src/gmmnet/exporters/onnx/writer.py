@@ -8,7 +8,8 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from gmmnet import __version__, limits
+from gmmnet import __version__
+from gmmnet.base import limits
 from gmmnet.exporters.description import Description
 from gmmnet.exporters.graphs.graph import Value, in_order, stored_bytes
 from gmmnet.exporters.graphs.lowering import named_outputs

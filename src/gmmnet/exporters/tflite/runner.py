@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from gmmnet.errors import MissingExtraError, import_extra
+from gmmnet.base.errors import MissingExtraError, import_extra
 from gmmnet.exporters.description import Description
 from gmmnet.exporters.runtime import MissingRuntimeError, Outputs, Runtime, unreadable_as
 

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from gmmnet import __version__, limits
-from gmmnet.errors import import_extra
+from gmmnet import __version__
+from gmmnet.base import limits
+from gmmnet.base.errors import import_extra
 from gmmnet.exporters.description import Description
 from gmmnet.exporters.graphs.graph import Value, constant, in_order, stored_bytes
 from gmmnet.exporters.graphs.lowering import named_outputs

@@ -7,9 +7,10 @@ from functools import cached_property, partial
 
 import numpy as np
 
+from gmmnet.base.errors import RefusalError
+from gmmnet.base.spaces import to_host
 from gmmnet.components import Components
 from gmmnet.covariance import Family
-from gmmnet.errors import RefusalError
 from gmmnet.fitting.clustering.ground import counted_rows
 from gmmnet.fitting.clustering.request import ClusterSettings
 from gmmnet.fitting.em import EStep, Run, alternate, e_step_on, e_step_over
@@ -17,7 +18,6 @@ from gmmnet.fitting.problem import Problem
 from gmmnet.fitting.scaling import Scaling
 from gmmnet.fitting.sources.data import Batch
 from gmmnet.fitting.statistics import Gaussians, Statistics
-from gmmnet.spaces import to_host
 
 _LEAST_VARIANCE = 1e-12  # in standard units: safely above the rounding of the sums
 _LEAST_FREE_SHARE = 1e-14  # of a column's variance that the others must leave, for a matrix to factor again

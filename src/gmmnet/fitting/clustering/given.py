@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from gmmnet import fields
+from gmmnet.base import fields
+from gmmnet.base.errors import RefusalError
+from gmmnet.columns.level_tables import LevelTables
 from gmmnet.covariance import Family
-from gmmnet.errors import RefusalError
 from gmmnet.fitting.clustering.request import ClusterSettings
 from gmmnet.fitting.problem import Problem
 from gmmnet.fitting.statistics import Gaussians
-from gmmnet.level_tables import LevelTables
 from gmmnet.mixture import Mixture
 
 _LEAST_WEIGHT = 1e-300  # a weight of 0 has no logarithm
@@ -62,9 +62,9 @@ def given_parts(problem: Problem, settings: ClusterSettings) -> dict[str, Any]:
 
 def resumed(problem: Problem, mixture: Mixture) -> Gaussians:
     """A mixture with one component in each class, in this problem's standard units."""
-    family, scaling, tables = problem.family, problem.scaling, mixture._tables
+    family, scaling, tables = problem.family, problem.scaling, mixture.tables
     columns = scaling.encoder.columns
-    if (mixture._columns.width, mixture.levels) != (columns.width, columns.levels_by_name):
+    if (mixture.header.columns.width, mixture.levels) != (columns.width, columns.levels_by_name):
         raise RefusalError(
             "warm_start needs the columns and the levels of the last fit. Fit a clone instead."
         )

@@ -4,10 +4,10 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from gmmnet.base.progress import Advance
 from gmmnet.fitting.clustering.request import ClusterSettings
 from gmmnet.fitting.clustering.search import Contender
 from gmmnet.fitting.em import Run
-from gmmnet.progress import Advance
 
 
 @dataclass(frozen=True)

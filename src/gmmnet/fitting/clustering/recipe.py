@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from gmmnet import progress
-from gmmnet.errors import RefusalError
+from gmmnet.base import progress
+from gmmnet.base.errors import RefusalError
 from gmmnet.fitting.assemble import to_mixture
 from gmmnet.fitting.clustering.climber import Climber
 from gmmnet.fitting.clustering.given import given_parts, resumed
@@ -107,7 +107,7 @@ def _best_start(problem: Problem, settings: ClusterSettings) -> _Summit:
 
 
 def _resume(problem: Problem, settings: ClusterSettings, earlier: Resumption) -> _Summit:
-    family, count = earlier.mixture._family, len(earlier.mixture.weights)
+    family, count = earlier.mixture.family, len(earlier.mixture.weights)
     if family not in settings.families or settings.count not in (None, count):
         raise RefusalError("warm_start cannot change n_components or covariance_type. Fit a clone instead.")
     climber = Climber.of(in_family(problem, family), settings)
@@ -166,7 +166,9 @@ def _assemble(summit: _Summit, settings: ClusterSettings, contenders: list[Conte
         "clusters": _choice_record(problem, settings, contenders) | outcome,
     }
     cuts = cut_among_own_rows(problem, to_mixture(problem, gaussians, ()))
-    return to_mixture(problem, apart, (), metadata={"clustered": True, "fit": record}, **cuts._asdict())
+    return to_mixture(
+        problem, apart, (), kind_of_model="clusters", metadata={"fit": record}, **cuts._asdict()
+    )
 
 
 def _choice_record(

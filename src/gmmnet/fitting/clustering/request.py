@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gmmnet import fields
+from gmmnet.base import fields
 from gmmnet.covariance import FAMILIES, Family
 from gmmnet.fitting.settings import RULES, Rules, check_fields, is_amount, is_auto, is_count, is_whole
 from gmmnet.mixture import Mixture

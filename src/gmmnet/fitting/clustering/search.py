@@ -11,7 +11,7 @@ from itertools import cycle
 
 import numpy as np
 
-from gmmnet import limits, progress
+from gmmnet.base import limits, progress
 from gmmnet.covariance import Family
 from gmmnet.fitting import kmeans
 from gmmnet.fitting.clustering.climber import Climber

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gmmnet.base.spaces import space_of
 from gmmnet.columns import Columns
 from gmmnet.columns.levels import UNKNOWN
 from gmmnet.columns.words import Words, fingerprint
-from gmmnet.spaces import space_of
 
 
 class Lookup(NamedTuple):

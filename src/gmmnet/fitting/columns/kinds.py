@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from scipy.special import chdtri
 
+from gmmnet.base.errors import RefusalError
 from gmmnet.columns import Columns, Levels
 from gmmnet.columns.levels import MISSING, RARE, spelling
 from gmmnet.columns.words import Words
-from gmmnet.errors import RefusalError
 from gmmnet.fitting.columns.encoder import Encoder, Lookup
 from gmmnet.fitting.sources.data import UNLABELLED, Batch
 

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gmmnet import progress
-from gmmnet.errors import RefusalError
+from gmmnet.base import progress
+from gmmnet.base.errors import RefusalError
 from gmmnet.fitting.choice import Choice, held_out_loss
 from gmmnet.fitting.device.sizes import affordable_counts, fewer, likely_size, size_of
 from gmmnet.fitting.device.snapping import in_eight_bits
@@ -119,7 +119,7 @@ class DeviceFitter:
         mixture = fit.mixture
         if settings.device_dtype == "int8":
             mixture, snap = in_eight_bits(problem, mixture)
-            mixture = mixture._replace(**calibrate(problem, mixture, choice[0].folds, choice[2])._asdict())
+            mixture = mixture.replace(**calibrate(problem, mixture, choice[0].folds, choice[2])._asdict())
         size = size_of(mixture, settings.device_dtype)
         device = {
             "dtype": settings.device_dtype,
@@ -184,4 +184,4 @@ def _form(settings: Settings) -> str:
 
 def _recorded(fit: "Fit", **entries: Any) -> "Fit":
     metadata = fit.mixture.metadata
-    return replace(fit, mixture=fit.mixture._replace(metadata=metadata | {"fit": metadata["fit"] | entries}))
+    return replace(fit, mixture=fit.mixture.replace(metadata=metadata | {"fit": metadata["fit"] | entries}))

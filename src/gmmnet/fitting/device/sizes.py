@@ -7,8 +7,8 @@ from contextlib import suppress
 
 import numpy as np
 
+from gmmnet.base.errors import RefusalError
 from gmmnet.compiler.driver import exact_network
-from gmmnet.errors import RefusalError
 from gmmnet.exporters.c.header import constant_bytes
 from gmmnet.fitting.assemble import to_mixture
 from gmmnet.fitting.problem import Problem
@@ -35,7 +35,7 @@ def likely_size(problem: Problem, counts: np.ndarray) -> float:
     start = initial_statistics(problem, problem.batch, counts, rank=prior.rank)
     mixture = to_mixture(problem, start.maximise(prior), ())
     if problem.settings.contamination is not None:
-        mixture = mixture._replace(outlier_threshold=1e30, class_thresholds=np.full(len(counts), 1e30))
+        mixture = mixture.replace(outlier_threshold=1e30, class_thresholds=np.full(len(counts), 1e30))
     with suppress(RefusalError):
         return size_of(mixture, problem.settings.device_dtype)
     return math.inf

@@ -12,12 +12,12 @@ from gmmnet.mixture import Mixture
 
 def in_eight_bits(problem: Problem, mixture: Mixture) -> tuple[Mixture, dict[str, Any]]:
     """The snapped mixture, and its error on the labelled rows of the sample beside that of the original."""
-    batch, own = problem.batch, snapped(mixture._with_whole_matrices(), np.dtype(np.int8))
+    batch, own = problem.batch, snapped(mixture.with_whole_matrices(), np.dtype(np.int8))
     labelled = batch.classes != UNLABELLED
     rows = np.asarray(problem.scaling.encoded(batch.rows[labelled]))
 
     def error(model: Mixture) -> float:
-        scores = problem.engine.scorer(model._components, model._columns).log_joint(
+        scores = problem.engine.scorer(model.components, model.header.columns).log_joint(
             rows, problem.engine.n_jobs
         )
         return float(

@@ -7,11 +7,11 @@ from itertools import pairwise
 
 import numpy as np
 
+from gmmnet.columns.level_tables import LevelTables
 from gmmnet.components import Components
 from gmmnet.fitting.engine import Engine
 from gmmnet.fitting.selection.folds import Fold
 from gmmnet.fitting.sources.data import Batch
-from gmmnet.level_tables import LevelTables
 
 # A classifier's loss is its log-loss plus this much of a density's, which is the negative log-likelihood
 # for each column. Where the classes are so far apart that any model is right, that picks the true one.

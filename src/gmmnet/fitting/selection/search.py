@@ -7,7 +7,7 @@ from functools import cache, partial
 
 import numpy as np
 
-from gmmnet import progress
+from gmmnet.base import progress
 from gmmnet.components import Components
 from gmmnet.covariance import LOW_RANK
 from gmmnet.fitting.census import Census

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from gmmnet.base.spaces import is_tensor, on_host
 from gmmnet.columns import Columns
 from gmmnet.columns.cells import Coded
 from gmmnet.columns.words import Words
 from gmmnet.fitting.sources.data import UNLABELLED, Batch
-from gmmnet.spaces import is_tensor, on_host
 
 # A piece is small enough that a temporary copy of it costs little, and large enough to outweigh the
 # statistics that it is reduced to.

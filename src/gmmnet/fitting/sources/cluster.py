@@ -8,13 +8,13 @@ from functools import partial
 from typing import Any, TypeVar
 
 import gmmnet
-from gmmnet.errors import RefusalError, import_extra
+from gmmnet.base.errors import RefusalError, import_extra
+from gmmnet.base.threads import results_in_order
 from gmmnet.fitting.recipe import Fit
 from gmmnet.fitting.settings import Settings
 from gmmnet.fitting.sources.partitions import Partitions, survey_partitions
 from gmmnet.fitting.sources.spill import Read
 from gmmnet.fitting.survey import ClassValues, MakeSource, Survey
-from gmmnet.threads import results_in_order
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

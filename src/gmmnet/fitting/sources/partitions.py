@@ -7,7 +7,7 @@ from functools import partial, reduce
 from itertools import accumulate
 from typing import Any
 
-from gmmnet.errors import RefusalError, import_extra
+from gmmnet.base.errors import RefusalError, import_extra
 from gmmnet.fitting.recipe import Fit
 from gmmnet.fitting.settings import Settings
 from gmmnet.fitting.sources.chunks import Chunk

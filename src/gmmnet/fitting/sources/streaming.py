@@ -8,15 +8,15 @@ from functools import partial, reduce
 from itertools import chain
 from typing import Any
 
-from gmmnet.errors import RefusalError
+from gmmnet.base.errors import RefusalError
+from gmmnet.base.spaces import is_tensor
+from gmmnet.base.threads import in_order
 from gmmnet.fitting.recipe import Fit
 from gmmnet.fitting.settings import Settings
 from gmmnet.fitting.sources.chunks import Chunk
 from gmmnet.fitting.sources.data import Batch, Total
 from gmmnet.fitting.sources.spill import Read, Spill
 from gmmnet.fitting.survey import ClassValues, MakeSource, Survey
-from gmmnet.spaces import is_tensor
-from gmmnet.threads import in_order
 
 
 @dataclass(frozen=True, eq=False)

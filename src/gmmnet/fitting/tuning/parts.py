@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from gmmnet.columns import Warp
+from gmmnet.columns.level_tables import LevelTables
 from gmmnet.fitting.tuning.frames import disagreement_slopes
-from gmmnet.level_tables import LevelTables
 
 _EPSILON = 1e-4
 _LEVEL_RIDGE = 2.0

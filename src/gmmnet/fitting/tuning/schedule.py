@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gmmnet import progress
+from gmmnet.base import progress
 from gmmnet.components import Components
 from gmmnet.covariance import LOW_RANK
 from gmmnet.fitting.problem import Problem

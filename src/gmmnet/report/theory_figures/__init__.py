@@ -2,7 +2,7 @@
 
 from importlib import import_module
 
-from gmmnet.errors import RefusalError
+from gmmnet.base.errors import RefusalError
 from gmmnet.report.theory_figures.sheet import TheoryFigure
 
 __all__ = ["FIGURE_NAMES", "TheoryFigure", "draw"]

@@ -11,7 +11,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from threadpoolctl import threadpool_limits
 
-from gmmnet import progress, theory
+from gmmnet import theory
+from gmmnet.base import progress
 from gmmnet.compiler import compile
 from gmmnet.mixture import Mixture
 from gmmnet.report.style import BLUE, FAINT, INK, MUTED, RED, class_colours, dress

@@ -7,7 +7,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from gmmnet import progress, theory
+from gmmnet import theory
+from gmmnet.base import progress
 from gmmnet.report.style import BLUE, FAINT, INK, MUTED, class_colours, dress
 from gmmnet.report.theory_figures.sheet import Cell, TheoryFigure, blank_figure, caption, name_line
 from gmmnet.theory.fixed_width.activation import flatness

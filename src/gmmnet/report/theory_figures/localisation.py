@@ -9,9 +9,10 @@ from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
 from scipy.integrate import cumulative_trapezoid
 
-from gmmnet import progress, regions
-from gmmnet.activations import RELU, SIGMOID, Activation
+from gmmnet import regions
+from gmmnet.base import progress
 from gmmnet.network import Network
+from gmmnet.network.activations import RELU, SIGMOID, Activation
 from gmmnet.report.style import BLUE, FAINT, INK, MUTED, RED, class_colours, dress
 from gmmnet.report.theory_figures.sheet import Cell, TheoryFigure, blank_figure, caption, name_line
 from gmmnet.theory.shallow import shallow_network

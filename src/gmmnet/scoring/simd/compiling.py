@@ -13,7 +13,7 @@ from typing import Any
 import numba
 import numpy as np
 
-from gmmnet import progress
+from gmmnet.base import progress
 from gmmnet.scoring.backend import KernelError
 from gmmnet.scoring.simd.internals import BARE_OPTIONS, COMPILER_LOCK, PART_OPTIONS, attach_cache, processor
 

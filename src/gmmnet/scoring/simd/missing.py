@@ -10,8 +10,8 @@ from functools import cached_property
 
 import numpy as np
 
+from gmmnet.base.logspace import segment_log_sum_exp
 from gmmnet.components import Components
-from gmmnet.logspace import segment_log_sum_exp
 from gmmnet.scoring.backend import LOG_JOINT, Moments, WeightedRows
 from gmmnet.scoring.simd.e_step_kernel import sum_complete_rows
 from gmmnet.scoring.simd.scattered import Conditioner

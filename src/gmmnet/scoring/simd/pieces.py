@@ -4,12 +4,12 @@ from collections.abc import Callable
 
 import numpy as np
 
+from gmmnet.base.threads import in_order
 from gmmnet.components import Components
 from gmmnet.scoring.backend import Moments, WeightedRows
 from gmmnet.scoring.simd.levels import split_rows
 from gmmnet.scoring.simd.packing import layout_of, plain
 from gmmnet.scoring.simd.summing import Sums, to_moments, zero_sums
-from gmmnet.threads import in_order
 
 _PIECE_OPERATIONS = 2**26
 _PIECE_CELLS = 2**19  # bounds the copies that are made of a piece

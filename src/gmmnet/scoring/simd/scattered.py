@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from gmmnet.base.threads import cut_rows, in_order
 from gmmnet.components import Components
 from gmmnet.scoring.backend import Moments, WeightedRows
 from gmmnet.scoring.simd.compiling import Kernel, inline
@@ -27,7 +28,6 @@ from gmmnet.scoring.simd.vectors import (
     store,
     tile_lanes,
 )
-from gmmnet.threads import cut_rows, in_order
 
 _LANES = TILE_BYTES // 8
 _NEGLIGIBLE = NEGLIGIBLE[np.dtype(np.float64)]

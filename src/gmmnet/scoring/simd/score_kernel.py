@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gmmnet.base.threads import cut_rows, in_order
 from gmmnet.components import Components
 from gmmnet.scoring.backend import BEST_CLASS, LOG_DENSITY, PROBABILITIES
 from gmmnet.scoring.simd.compiling import Kernel, inline
@@ -34,7 +35,6 @@ from gmmnet.scoring.simd.vectors import (
     tile_lanes,
     where,
 )
-from gmmnet.threads import cut_rows, in_order
 
 _BATCH = 32  # components scored at a time, so that scratch memory does not grow with their number
 _CACHED_WEIGHT_BYTES = 2**19  # a model larger than this is read once for several tiles

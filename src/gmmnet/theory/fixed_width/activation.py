@@ -6,7 +6,7 @@ ripple too faint to make it fall. For t in [0, 1], and the function u that m is 
     σ(m + (t + 1) / 4) = level(m) + 4^(−l−1) · (t + u(t) / 16)
 """
 
-from gmmnet.errors import RefusalError
+from gmmnet.base.errors import RefusalError
 from gmmnet.theory.fixed_width.big import LOCAL_BITS, Big, exactly, gmp, precision
 from gmmnet.theory.fixed_width.codes import decode, smooth_step
 

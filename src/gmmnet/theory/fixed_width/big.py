@@ -7,7 +7,7 @@ from functools import cache
 from types import MappingProxyType
 from typing import Any
 
-from gmmnet.errors import import_extra
+from gmmnet.base.errors import import_extra
 
 Big = Any  # a gmpy2 integer or float, or a Python number that gmpy2 converts exactly
 

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from gmmnet import limits, progress
-from gmmnet.errors import RefusalError
+from gmmnet.base import limits, progress
+from gmmnet.base.errors import RefusalError
 from gmmnet.theory.arguments import Function, positive, values_of, whole
 from gmmnet.theory.fixed_width.big import gmp
 from gmmnet.theory.fixed_width.grid import Grid

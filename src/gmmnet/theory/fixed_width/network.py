@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from gmmnet.base.errors import RefusalError
 from gmmnet.columns import Columns
-from gmmnet.errors import RefusalError
 from gmmnet.theory.fixed_width.activation import universal_activation
 from gmmnet.theory.fixed_width.big import LOCAL_BITS, WORKING_BITS, gmp
 from gmmnet.theory.fixed_width.wiring import Layers

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from gmmnet.logspace import segment_log_sum_exp
-from gmmnet.spaces import space_of
+from gmmnet.base.logspace import segment_log_sum_exp
+from gmmnet.base.spaces import space_of
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pkgutil import resolve_name
 from typing import Any
 
-from gmmnet.errors import RefusalError
-from gmmnet.files import StrPath, as_path
+from gmmnet.base.errors import RefusalError
+from gmmnet.base.files import StrPath, as_path
 
 
 @dataclass(frozen=True)

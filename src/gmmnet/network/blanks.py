@@ -9,9 +9,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gmmnet.errors import RefusalError
-from gmmnet.fields import finite_array, read_only
-from gmmnet.layer import Layer
+from gmmnet.base.errors import RefusalError
+from gmmnet.base.fields import finite_array, read_only
+from gmmnet.network.layer import Layer
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from gmmnet.errors import RefusalError
+from gmmnet.base.errors import RefusalError
 
 StrPath = str | os.PathLike[str]
 

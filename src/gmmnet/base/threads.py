@@ -9,7 +9,7 @@ from functools import cache, partial
 from numbers import Integral
 from typing import Any, TypeVar
 
-from gmmnet.errors import RefusalError
+from gmmnet.base.errors import RefusalError
 
 Piece = TypeVar("Piece")
 Result = TypeVar("Result")

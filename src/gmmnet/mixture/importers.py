@@ -15,11 +15,10 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
 from sklearn.utils.validation import check_is_fitted
 
-from gmmnet import thresholds
+from gmmnet.base.errors import RefusalError
+from gmmnet.base.fields import by_label, finite_array
 from gmmnet.columns import Warp
 from gmmnet.covariance import FAMILIES
-from gmmnet.errors import RefusalError
-from gmmnet.fields import by_label, finite_array
 from gmmnet.mixture import Mixture
 
 _log = logging.getLogger("gmmnet")
@@ -41,12 +40,12 @@ def from_sklearn(fitted: Any, priors: Mapping[Any, float] | Sequence[float] | No
     if is_ours := hasattr(type(model), "mixture_"):  # its record and threshold must survive
         mixture = _fitted(model).mixture_
     else:
-        mixture = _converter(model, _MODELS)(model)._replace(metadata={"imported_from": type(model).__name__})
+        mixture = _converter(model, _MODELS)(model).replace(metadata={"imported_from": type(model).__name__})
     for scaler in reversed(scalers):
         mixture = _in_original_units(mixture, *_converter(scaler, _SCALERS)(scaler))
     if is_ours and not scalers:  # it may have left some of its input's columns out
         return mixture
-    return mixture._replace(columns=getattr([*scalers, model][0], "feature_names_in_", None))
+    return mixture.replace(columns=getattr([*scalers, model][0], "feature_names_in_", None))
 
 
 def _steps(fitted: Any) -> list[Any]:
@@ -175,20 +174,20 @@ def _min_max_scaling(scaler: MinMaxScaler) -> tuple[np.ndarray, np.ndarray]:
 
 def _in_original_units(mixture: Mixture, origin: np.ndarray, unit: np.ndarray) -> Mixture:
     """The mixture of x, given the mixture of (x - origin) / unit."""
-    convert = _with_scaled_gaussians if mixture._columns.is_plain else _with_scaled_warps
+    convert = _with_scaled_gaussians if mixture.header.columns.is_plain else _with_scaled_warps
     shift = -np.log(unit, dtype=np.float64).sum()
-    return mixture._replace(
+    return mixture.replace(
         **convert(mixture, origin, unit),
-        **thresholds.shifted(mixture.outlier_threshold, mixture._class_thresholds, shift),
-        untuned=mixture._untuned and _in_original_units(mixture._untuned, origin, unit)._parameters,
+        **mixture.header.shifted_thresholds(shift),
+        untuned=mixture.untuned and _in_original_units(mixture.untuned, origin, unit).learnt,
     )
 
 
 def _with_scaled_gaussians(mixture: Mixture, origin: np.ndarray, unit: np.ndarray) -> dict[str, Any]:
-    family = mixture._family
+    family = mixture.family
     return {
         "means": origin + mixture.means * unit,
-        **family.arguments(family.rescaled(mixture._covariances, unit)),
+        **family.arguments(family.rescaled(mixture.stack, unit)),
         "covariance_type": family.covariance_type if np.array_equal(family.units(unit), unit) else None,
     }
 
@@ -196,9 +195,9 @@ def _with_scaled_gaussians(mixture: Mixture, origin: np.ndarray, unit: np.ndarra
 def _with_scaled_warps(mixture: Mixture, origin: np.ndarray, unit: np.ndarray) -> dict[str, Any]:
     if mixture.levels:
         raise RefusalError("A scaler cannot go before categorical columns. Leave it out: gmmnet needs none.")
-    pairs = zip(mixture._columns.warps, origin, unit, strict=True)
+    pairs = zip(mixture.header.columns.warps, origin, unit, strict=True)
     warps = tuple(Warp(start + warp.knots * step, warp.heights) for warp, start, step in pairs)
-    return {"described": replace(mixture._columns, warps=warps).to_fields()}
+    return {"described": replace(mixture.header.columns, warps=warps).to_fields()}
 
 
 def _from_class_mixtures(
@@ -216,7 +215,7 @@ def _from_class_mixtures(
         labels.extend([label] * len(model.means_))
     if len({(part.means.shape[1], part.columns) for part in parts}) > 1:
         raise RefusalError("The class mixtures must all be fitted on the same columns, in the same order.")
-    all_diagonal = all(part._family.is_diagonal for part in parts)
+    all_diagonal = all(part.family.is_diagonal for part in parts)
     return Mixture(
         softmax(log_weights),
         np.concatenate([part.means for part in parts]),
@@ -239,7 +238,7 @@ def _log_priors(labels: list[Any], priors: Mapping[Any, float] | Sequence[float]
 
 def _full_covariances(mixture: Mixture) -> np.ndarray:
     count, width = mixture.means.shape
-    return np.broadcast_to(mixture._family.dense(mixture._covariances), (count, width, width))
+    return np.broadcast_to(mixture.family.dense(mixture.stack), (count, width, width))
 
 
 _DENSITY_MODELS: dict[type, Callable[[Any], Mixture]] = {

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from gmmnet.errors import RefusalError
-from gmmnet.fields import finite_array, read_only
+from gmmnet.base.errors import RefusalError
+from gmmnet.base.fields import finite_array, read_only
 
 
 @dataclass(frozen=True, eq=False)

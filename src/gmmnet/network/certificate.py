@@ -7,8 +7,8 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
-from gmmnet.errors import RefusalError
-from gmmnet.fields import finite_number
+from gmmnet.base.errors import RefusalError
+from gmmnet.base.fields import finite_number
 
 _SCOPE = "This compares the network with the mixture. It says nothing of how well either fits real data."
 
@@ -20,6 +20,8 @@ class Certificate:
     For a class score d of the mixture and the network's d̂: |d̂ − d| ≤ delta · d where d ≥ t, and
     0 ≤ d̂ ≤ (1 + delta) · t elsewhere. A row drawn from a class has d < t with probability at most q.
     """
+
+    __module__ = "gmmnet"  # so that pickles name it alike wherever it lives
 
     delta: float
     q: float
@@ -38,7 +40,7 @@ class Certificate:
             raise RefusalError(f"rounding must be 'bounded' or 'estimated', not {self.rounding!r}.")
         object.__setattr__(self, "float64_rows", bool(self.float64_rows))
 
-    def _of_complete_rows(self) -> "Certificate":
+    def of_complete_rows(self) -> "Certificate":
         """The same figures, worded for a mixture that would also generate blank numbers."""
         worded = replace(self)
         object.__setattr__(worded, "_rows", "rows with no blank number")

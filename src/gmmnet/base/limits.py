@@ -1,6 +1,6 @@
 """The stated limits. Anything past one is refused before the memory for it is allocated."""
 
-from gmmnet.errors import RefusalError
+from gmmnet.base.errors import RefusalError
 
 MAX_COLUMNS = 16_384
 MAX_CLASSES = 10_000

@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from gmmnet.errors import RefusalError
-from gmmnet.logspace import segment_log_sum_exp
+from gmmnet.base.errors import RefusalError
+from gmmnet.base.logspace import segment_log_sum_exp
 
 # The largest temporary, in values. A processor wants it in cache; an accelerator wants few, large launches.
 CPU_CHUNK_VALUES = 2**17

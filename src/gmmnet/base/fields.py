@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from gmmnet.errors import RefusalError
+from gmmnet.base.errors import RefusalError
 
 ROUNDING_ALLOWANCE = 1e-5  # parameters that were once float32 are this far from summing to 1, or symmetric
 

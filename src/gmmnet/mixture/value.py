@@ -1,6 +1,5 @@
 """The Gaussian-mixture classifier as an immutable value."""
 
-import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -8,19 +7,23 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gmmnet import explaining, fields, limits, thresholds
+from gmmnet import explaining, migration
+from gmmnet.base import fields, limits
+from gmmnet.base.errors import RefusalError
+from gmmnet.base.plain import Plain, Tensors, pickled
+from gmmnet.base.spaces import HOST, precision_of, space_of
 from gmmnet.columns import Columns, refilling
+from gmmnet.columns.level_tables import LevelTables
 from gmmnet.components import Components
 from gmmnet.covariance import LOW_RANK, Family, family_for
 from gmmnet.covariance.low_rank import LowRank
-from gmmnet.errors import RefusalError
-from gmmnet.level_tables import LevelTables
+from gmmnet.header import HEADER_FIELDS, HasHeader, Header
+from gmmnet.mixture import state
 from gmmnet.scoring.scorer import Scorer
-from gmmnet.spaces import HOST, precision_of, space_of
 
 
 @dataclass(frozen=True, eq=False, init=False, repr=False)
-class Mixture:
+class Mixture(HasHeader):
     """k weighted Gaussians in n columns, each belonging to a class: the Bayes classifier of eqs. 2-4.
 
     Float32 rows are scored in float32 and all others in float64. NaN cells are marginalised, and an
@@ -30,19 +33,17 @@ class Mixture:
     Where it warps those, `means` and `covariances` are in warped units, but its densities are in the user's.
     """
 
+    __module__ = "gmmnet"  # so that pickles name it alike wherever it lives
+
     weights: np.ndarray  # (k,) joint: class prior times weight within the class
     means: np.ndarray  # (k, n)
     labels: np.ndarray  # (k,) each component's class; all 0 where none were given
-    classes: np.ndarray  # (c,) the distinct labels, sorted
-    outlier_threshold: float | None  # the log-density that a share of ordinary rows fall below
-    _class_thresholds: np.ndarray | None  # (c,) on the log-joint; where they are set, `outlier` goes by them
-    _untuned: "Mixture | None"  # the same components as they were before tuning, if there was any
-    _metadata: str
-    _family: Family
-    _covariances: Any  # the family's stack
-    _columns: Columns
-    _tables: LevelTables | None  # in the order of `weights`
-    _components: Components  # sorted by class, without components of weight 0
+    header: Header  # its classes are the distinct labels, sorted
+    untuned: "Mixture | None"  # the same components as they were before tuning, if there was any
+    family: Family
+    stack: Any  # the covariances, as the family holds them
+    tables: LevelTables | None  # in the order of `weights`
+    components: Components  # sorted by class, without components of weight 0
     _scorers: dict[Any, Scorer]  # made on first use, one for each precision and device
 
     def __init__(
@@ -57,13 +58,16 @@ class Mixture:
         metadata: Mapping[str, Any] | None = None,
         covariance_type: str | None = None,
     ) -> None:
-        """`covariance_type` follows from the shape; give it to mark variances as "spherical"."""
-        self._build(
-            weights, means, covariances, labels, columns, outlier_threshold, metadata, covariance_type
-        )
+        """Without labels it is a density. `covariance_type` follows from the shape, unless "spherical"."""
+        stated: dict[str, Any] = {
+            "columns": columns,
+            "outlier_threshold": outlier_threshold,
+            "metadata": metadata,
+        }
+        self._build(weights, means, covariances, labels, covariance_type, **stated)
 
     @classmethod
-    def _of(cls, **arguments: Any) -> "Mixture":
+    def of(cls, **arguments: Any) -> "Mixture":
         """As the constructor, with `_build`'s further arguments."""
         mixture = cls.__new__(cls)
         mixture._build(**arguments)
@@ -75,21 +79,17 @@ class Mixture:
         means: ArrayLike,
         covariances: ArrayLike,
         labels: Iterable[Any] | None = None,
-        columns: Iterable[str] | None = None,
-        outlier_threshold: float | None = None,
-        metadata: Mapping[str, Any] | None = None,
         covariance_type: str | None = None,
-        described: Mapping[str, Any] | None = None,
         log_levels: ArrayLike | None = None,
-        class_thresholds: ArrayLike | None = None,
         untuned: Mapping[str, Any] | None = None,
         loadings: ArrayLike | None = None,
+        **stated: Any,
     ) -> None:
-        """`described` is from `Columns.to_fields`, and `untuned` from another mixture's `_parameters`.
+        """`stated` has the header's fields, and `untuned` is another mixture's `learnt`.
 
         With (k, r, n) `loadings`, `covariances` is the one matrix to which their outer products are added.
         """
-        categorical = len(described["levels"]) if described else 0
+        categorical = len(stated["described"]["levels"]) if stated.get("described") else 0
         means = _checked_means(means, may_be_empty=categorical > 0)
         count, width = means.shape
         weights = _checked_weights(weights, count)
@@ -100,31 +100,23 @@ class Mixture:
         if loadings is not None:
             stack = LowRank.of(stack, fields.finite_array(loadings, "loadings", np.float64))
         family = family_for(stack, count, width, covariance_type)
+        stated = {"kind_of_model": "density" if labels is None else "classifier"} | stated
         labels = fields.label_array([0] * count if labels is None else fields.in_order(labels, "labels"))
         if len(labels) != count:
             raise RefusalError(f"There are {len(labels)} labels for {count} components.")
         classes, class_of_component = np.unique(labels, return_inverse=True)
-        limits.check_limit(len(classes), limits.MAX_CLASSES, "classes")
-        outlier_threshold, by_class = thresholds.checked(outlier_threshold, class_thresholds, len(classes))
-        layout = Columns.checked(width + categorical, columns)
-        layout = layout.with_fields(described) if described else layout
-        tables = _checked_tables(log_levels, count, layout.level_bounds)
+        header = Header.from_fields(width + categorical, classes, **stated)
+        tables = _checked_tables(log_levels, count, header.columns.level_bounds)
         vars(self).update(
             weights=weights,
             means=means,
             labels=labels,
-            classes=fields.read_only(classes),
-            outlier_threshold=outlier_threshold,
-            _class_thresholds=by_class,
-            _untuned=untuned and _checked_untuned(untuned, labels, layout, family),
-            _metadata=fields.metadata_text(metadata),
-            _family=family,
-            _covariances=stack,
-            _columns=layout,
-            _tables=tables,
-            _components=_sorted_components(
-                family, weights, means, stack, tables, class_of_component, classes
-            ),
+            header=header,
+            untuned=untuned and _checked_untuned(untuned, labels, header.columns, family),
+            family=family,
+            stack=stack,
+            tables=tables,
+            components=_sorted_components(family, weights, means, stack, tables, class_of_component, classes),
             _scorers={},
         )
 
@@ -134,29 +126,11 @@ class Mixture:
 
         A model that is stored in low rank multiplies its whole matrices out on each request.
         """
-        return fields.read_only(self._family.published(self._covariances))
+        return fields.read_only(self.family.published(self.stack))
 
     @property
     def covariance_type(self) -> str:
-        return self._family.covariance_type
-
-    @property
-    def columns(self) -> tuple[str, ...] | None:
-        return self._columns.names
-
-    @property
-    def metadata(self) -> dict[str, Any]:
-        """A copy of the saved JSON: the target's name, and what selection chose."""
-        return json.loads(self._metadata)
-
-    @property
-    def levels(self) -> dict[str | int, list[Any]]:
-        """Each categorical column's levels in code order, by its name or else its position. None is blank."""
-        return self._columns.levels_by_name
-
-    def encode(self, X: Any) -> np.ndarray:
-        """The (rows, columns) array that exports take: numbers as they are, and levels as codes."""
-        return self._columns.rows(X)
+        return self.family.covariance_type
 
     def log_joint(self, X: Any, n_jobs: int | None = None) -> np.ndarray:
         """(rows, classes): the log of each class's prior times its density."""
@@ -186,112 +160,133 @@ class Mixture:
         """
         if self.outlier_threshold is None:
             raise RefusalError("This mixture has no outlier threshold. Give it one, or use score_samples.")
-        return self._outlier_scores(X, n_jobs) < self.outlier_threshold
+        return self.outlier_scores(X, n_jobs) < self.outlier_threshold
 
     def sample(self, n: int = 1, random_state: Any = None) -> tuple[np.ndarray, np.ndarray]:
         """Draw n rows in random order. Returns them, as `encode` would, and their labels.
 
         Tuning changes a classifier's widths to suit its labels, so it draws from its fit before tuning.
         """
-        return self._likelihood_fit._draw(n, random_state)
+        return self.likelihood_fit.draw(n, random_state)
 
-    def _draw(self, n: int, random_state: Any) -> tuple[np.ndarray, np.ndarray]:
+    def draw(self, n: int, random_state: Any) -> tuple[np.ndarray, np.ndarray]:
         """From these very components: the rows that a certificate's shares are about."""
         if not isinstance(n, int | np.integer) or isinstance(n, bool) or n < 0:
             raise RefusalError(f"n must be a whole number of rows, not {n!r}.")
         generator = fields.generator(random_state)
         drawn = generator.choice(len(self.weights), n, p=self.weights / self.weights.sum())
         offsets = generator.standard_normal((n, self.means.shape[1]))
-        offsets = self._family.transform(self._family.cholesky(self._covariances), drawn, offsets)
+        offsets = self.family.transform(self.family.cholesky(self.stack), drawn, offsets)
         rows = self.means[drawn] + offsets
-        if self._tables:
-            rows = np.column_stack([rows, self._tables.draw(drawn, generator)])
-        return self._columns.encoded_rows(rows), self.labels[drawn]
+        if self.tables:
+            rows = np.column_stack([rows, self.tables.draw(drawn, generator)])
+        return self.header.columns.encoded_rows(rows), self.labels[drawn]
 
     def explain(self, X: Any, n_jobs: int | None = None) -> explaining.Explanation:
         """For every cell: its `support` for the row's label, its `surprise`, and the value `expected`."""
-        rows = self._finite_rows(X)
-        pairs = explaining.rivals(self._relative_log_joint(rows, n_jobs))
-        support = explaining.support(self._components, self._columns, np.asarray(rows), pairs, n_jobs)
-        fit = self._likelihood_fit
-        expected, surprise = explaining.expectations(fit._components, fit._columns, np.asarray(rows), n_jobs)
-        return explaining.Explanation(support, surprise, self._columns.as_encoded(expected))
+        rows = self.finite_rows(X)
+        pairs = explaining.rivals(self.relative_log_joint(rows, n_jobs))
+        support = explaining.support(self.components, self.header.columns, np.asarray(rows), pairs, n_jobs)
+        fit = self.likelihood_fit
+        expected, surprise = explaining.expectations(
+            fit.components, fit.header.columns, np.asarray(rows), n_jobs
+        )
+        return explaining.Explanation(support, surprise, self.header.columns.as_encoded(expected))
 
     def impute(self, X: Any, n_jobs: int | None = None) -> Any:
         """A copy of X, with each blank cell filled by its expected value or its likeliest level."""
-        rows, fit = self._finite_rows(X), self._likelihood_fit
-        blank = refilling.blank_cells(self._columns, X, rows)
-        filled = explaining.filling(fit._components, fit._columns, rows, blank, n_jobs)
-        return refilling.refilled(self._columns, X, filled, blank)
+        rows, fit = self.finite_rows(X), self.likelihood_fit
+        blank = refilling.blank_cells(self.header.columns, X, rows)
+        filled = explaining.filling(fit.components, fit.header.columns, rows, blank, n_jobs)
+        return refilling.refilled(self.header.columns, X, filled, blank)
 
     def __repr__(self) -> str:
-        count, width = len(self.means), self._columns.width
+        count, width = len(self.means), self.header.columns.width
         return (
             f"<Mixture: {len(self.classes)} classes, {count} {self.covariance_type} components, "
             f"{width} columns>"
         )
 
     def __getstate__(self) -> dict[str, Any]:
-        # Packed scorers depend on the processor, so a pickle carries only the constructor's arguments.
-        names = "labels columns outlier_threshold metadata covariance_type"
-        arguments = self._parameters | {name: getattr(self, name) for name in names.split()}
-        if self._class_thresholds is not None:
-            arguments["class_thresholds"] = self._class_thresholds
-        return arguments | ({"untuned": self._untuned._parameters} if self._untuned else {})
+        return pickled(self.to_plain())
 
-    def __setstate__(self, arguments: dict[str, Any]) -> None:
-        self._build(**arguments)
+    def __setstate__(self, held: dict[str, Any]) -> None:
+        if "version" in held:
+            self._build(
+                **state.from_plain(migration.upgrade_description(held["description"]), held["tensors"])
+            )
+        else:
+            self._build(**migration.upgrade_arguments(held))
 
-    def _replace(self, **changes: Any) -> "Mixture":
-        return Mixture._of(**self.__getstate__() | changes)
+    def to_plain(self) -> Plain:
+        return state.to_plain(self.arguments)
+
+    @classmethod
+    def from_plain(cls, description: dict[str, Any], tensors: Tensors) -> "Mixture":
+        return cls.of(**state.from_plain(description, tensors))
 
     @property
-    def _parameters(self) -> dict[str, Any]:
+    def arguments(self) -> dict[str, Any]:
+        """Those from which `of` makes this mixture again."""
+        own = {"labels": self.labels, "covariance_type": self.covariance_type}
+        return self.learnt | own | self.header.to_fields() | {"untuned": self.untuned and self.untuned.learnt}
+
+    def replace(self, **changes: Any) -> "Mixture":
+        """With some of its arguments changed. Where no score can change, no matrix is factored again."""
+        if changes.keys() - HEADER_FIELDS or changes.keys() & {"columns", "described"}:
+            return Mixture.of(**self.arguments | changes)
+        changed = Mixture.__new__(Mixture)
+        vars(changed).update(vars(self), header=self.header.replace(**changes))
+        return changed
+
+    @property
+    def learnt(self) -> dict[str, Any]:
         """The arguments that tuning changes."""
-        arguments = {"weights": self.weights, "means": self.means} | self._family.arguments(self._covariances)
-        if self._tables:
-            arguments["log_levels"] = self._tables.logs
-        return arguments if self._columns.is_plain else arguments | {"described": self._columns.to_fields()}
+        arguments = {"weights": self.weights, "means": self.means} | self.family.arguments(self.stack)
+        if self.tables:
+            arguments["log_levels"] = self.tables.logs
+        return (
+            arguments
+            if self.header.columns.is_plain
+            else arguments | {"described": self.header.columns.to_fields()}
+        )
 
-    def _with_whole_matrices(self) -> "Mixture":
+    def with_whole_matrices(self) -> "Mixture":
         """The same mixture, for what cannot read the low-rank form. It forgets its fit before tuning."""
-        if self._family is not LOW_RANK:
+        if self.family is not LOW_RANK:
             return self
-        stack = self.covariances if self._covariances.left.size else self._covariances.shared
-        return self._replace(covariances=stack, loadings=None, covariance_type=None, untuned=None)
+        stack = self.covariances if self.stack.left.size else self.stack.shared
+        return self.replace(covariances=stack, loadings=None, covariance_type=None, untuned=None)
 
     @property
-    def _likelihood_fit(self) -> "Mixture":
+    def likelihood_fit(self) -> "Mixture":
         """The mixture that describes the rows best, where this one may have been tuned to label them."""
-        return self._untuned or self
+        return self.untuned or self
 
-    def _relative_log_joint(self, X: Any, n_jobs: int | None = None) -> Any:
+    def relative_log_joint(self, X: Any, n_jobs: int | None = None) -> Any:
         """(rows, classes): for comparing classes. No constant column can swamp their gaps."""
         scorer, rows = self._prepare(X)
         return scorer.relative_log_joint(rows, n_jobs)
 
-    def _outlier_scores(self, X: Any, n_jobs: int | None = None, log_density: Any = None) -> Any:
+    def outlier_scores(self, X: Any, n_jobs: int | None = None, log_density: Any = None) -> Any:
         """(rows,): what `outlier_threshold` is compared with. Pass X's `log_density` if it is known."""
         scorer, rows = self._prepare(X)
-        if self._class_thresholds is None:
+        if self.header.class_thresholds is None:
             return scorer.outlier_scores(rows, n_jobs, log_density)
-        overall, by_class = self.outlier_threshold, self._class_thresholds
-        return scorer.class_outlier_scores(
-            rows, lambda log_joint: thresholds.compared_scores(log_joint, overall, by_class), n_jobs
-        )
+        return scorer.class_outlier_scores(rows, self.header.compared_scores, n_jobs)
 
-    def _finite_rows(self, X: Any) -> np.ndarray:
+    def finite_rows(self, X: Any) -> np.ndarray:
         """X encoded, in float64 on the host."""
-        rows = self._columns.rows(X).astype(np.float64, copy=False)
-        self._columns.refuse_infinity(rows)
+        rows = self.header.columns.rows(X).astype(np.float64, copy=False)
+        self.header.columns.refuse_infinity(rows)
         return rows
 
     def _prepare(self, X: Any, precision: type | None = None) -> tuple[Scorer, Any]:
         """The scorer for X's device and, by default, its precision; and X as checked rows."""
-        rows = self._columns.rows_in_place(X)
+        rows = self.header.columns.rows_in_place(X)
         key = precision or precision_of(rows), HOST if type(rows) is np.ndarray else space_of(rows)
         if key not in self._scorers:
-            self._scorers[key] = Scorer(self._components, key[0], self._columns, key[1])
+            self._scorers[key] = Scorer(self.components, key[0], self.header.columns, key[1])
         return self._scorers[key], rows
 
 
@@ -328,10 +323,10 @@ def _checked_tables(values: ArrayLike | None, count: int, bounds: np.ndarray) ->
 def _checked_untuned(
     parameters: Mapping[str, Any], labels: np.ndarray, layout: Columns, family: Family
 ) -> Mixture:
-    untuned = Mixture._of(
+    untuned = Mixture.of(
         **parameters, labels=labels, columns=layout.names, covariance_type=family.covariance_type
     )
-    own = untuned._columns
+    own = untuned.header.columns
     if (own.width, own.levels, own.marked) != (layout.width, layout.levels, layout.marked):
         raise RefusalError("A mixture must have the same columns before and after tuning.")
     return untuned

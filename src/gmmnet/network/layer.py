@@ -5,11 +5,19 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import DTypeLike
 
-from gmmnet import limits
-from gmmnet.activations import Activation
-from gmmnet.errors import RefusalError
-from gmmnet.factors import Factor, WeightedFactor, apply_chain, every_factor, is_chain, rounded, sparse_steps
-from gmmnet.fields import finite_array
+from gmmnet.base import limits
+from gmmnet.base.errors import RefusalError
+from gmmnet.base.factors import (
+    Factor,
+    WeightedFactor,
+    apply_chain,
+    every_factor,
+    is_chain,
+    rounded,
+    sparse_steps,
+)
+from gmmnet.base.fields import finite_array
+from gmmnet.network.activations import Activation
 
 CHUNK_VALUES = 2**18  # values held at once while rows pass through layers: small enough to stay in cache
 

@@ -1,30 +1,32 @@
 """A feed-forward network as an immutable value, and how to run it."""
 
-import json
 import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gmmnet import fields, limits, logspace, old_pickles, readout, thresholds
-from gmmnet.activations import EXP, IDENTITY, SQUARE
-from gmmnet.blanks import Blanks
-from gmmnet.certificate import AnyCertificate, Certificate, RowTest
-from gmmnet.columns import Columns
-from gmmnet.errors import RefusalError
-from gmmnet.factors import SegmentSum
-from gmmnet.layer import CHUNK_VALUES, Layer
+from gmmnet import migration
+from gmmnet.base import fields, limits, logspace
+from gmmnet.base.errors import RefusalError
+from gmmnet.base.factors import SegmentSum
+from gmmnet.base.plain import Plain, Tensors, pickled
+from gmmnet.header import HasHeader, Header
+from gmmnet.network import readout, state
+from gmmnet.network.activations import EXP, IDENTITY, SQUARE
+from gmmnet.network.blanks import Blanks
+from gmmnet.network.certificate import AnyCertificate, Certificate, RowTest
+from gmmnet.network.layer import CHUNK_VALUES, Layer
 from gmmnet.scoring.exact import ExactScorer
 from gmmnet.scoring.squares import Squares
 
 
 @dataclass(frozen=True, eq=False, init=False, repr=False)
-class Network:
+class Network(HasHeader):
     """Layers that are fed with `x - centre`. Get one from `compile`, `regions`, `theory` or `load`.
 
     A network marginalises an unknown level, and as many blank numbers as it was compiled for. A row with
@@ -32,18 +34,16 @@ class Network:
     zero: equal probabilities, not certified, an outlier.
     """
 
+    __module__ = "gmmnet"  # so that pickles name it alike wherever it lives
+
     kind: str  # the construction, such as "sigmoid"
     centre: np.ndarray  # (columns,) in the network's precision
     output: str  # what the last layer gives: "density" or "log" class scores, or "raw" values
     log_scale: float  # class score = output * exp(log_scale), or exp(output + log_scale) for "log"
-    classes: np.ndarray  # (outputs,) the label of each output
+    header: Header  # it has a class for each output
     certificate: AnyCertificate | None
-    outlier_threshold: float | None
-    _class_thresholds: np.ndarray | None  # (outputs,) as the mixture's
-    _blanks: Blanks | None
-    _layers: tuple[Layer, ...]  # the last one is linear
-    _metadata: str
-    _columns: Columns
+    blanks: Blanks | None
+    layers: tuple[Layer, ...]  # the last one is linear
 
     def __init__(
         self,
@@ -59,52 +59,48 @@ class Network:
         outlier_threshold: float | None = None,
         metadata: Mapping[str, Any] | None = None,
     ) -> None:
-        centre = fields.finite_array(centre, "centre")
-        vars(self).update(
-            kind=str(kind),
-            centre=centre,
-            output=output,
-            log_scale=fields.finite_number(log_scale, "log_scale"),
-            classes=fields.label_array(classes),
-            _columns=Columns.checked(centre.size, columns),
-            certificate=certificate,
-            outlier_threshold=thresholds.checked(outlier_threshold, None, 0)[0],
-            _class_thresholds=None,
-            _blanks=None,
-            _layers=tuple(layers),
-            _metadata=fields.metadata_text(metadata),
-        )
-        self._check_consistency()
+        stated = {"columns": columns, "outlier_threshold": outlier_threshold, "metadata": metadata}
+        self._build(kind, centre, layers, output, classes, log_scale, certificate, None, **stated)
 
     @classmethod
-    def _of(cls, **arguments: Any) -> "Network":
-        """As the constructor, with `_build`'s further arguments. `described` is from `Columns.to_fields`."""
+    def of(cls, **arguments: Any) -> Self:
+        """As the constructor, with `_build`'s further arguments."""
         network = cls.__new__(cls)
         network._build(**arguments)
         return network
 
     def _build(
         self,
-        described: Mapping[str, Any] | None = None,
-        class_thresholds: ArrayLike | None = None,
+        kind: str,
+        centre: ArrayLike,
+        layers: Iterable[Layer],
+        output: str,
+        classes: Iterable[Any],
+        log_scale: float = 0.0,
+        certificate: AnyCertificate | None = None,
         blanks: Blanks | None = None,
-        **arguments: Any,
+        **stated: Any,
     ) -> None:
-        Network.__init__(self, **arguments)
-        _, by_class = thresholds.checked(self.outlier_threshold, class_thresholds, len(self.classes))
-        vars(self)["_class_thresholds"] = by_class
-        if described is not None:
+        """`stated` has the header's fields."""
+        centre = fields.finite_array(centre, "centre")
+        header = Header.from_fields(centre.size, classes, **stated)
+        if header.columns.marked and isinstance(certificate, Certificate):
+            certificate = certificate.of_complete_rows()
+        vars(self).update(
+            kind=str(kind),
+            centre=centre,
+            output=output,
+            log_scale=fields.finite_number(log_scale, "log_scale"),
+            header=header,
+            certificate=certificate,
+            blanks=blanks,
+            layers=tuple(layers),
+        )
+        self._check_consistency()
+        if not header.columns.is_plain:
             self._require_class_scores("levels or warps")
-            vars(self)["_columns"] = self._columns.with_fields(described)
         if blanks is not None:
             self._check_blanks(blanks)
-            vars(self)["_blanks"] = blanks
-        if self._columns.marked and isinstance(self.certificate, Certificate):
-            vars(self)["certificate"] = self.certificate._of_complete_rows()
-
-    @property
-    def columns(self) -> tuple[str, ...] | None:
-        return self._columns.names
 
     @property
     def dtype(self) -> np.dtype:
@@ -112,26 +108,12 @@ class Network:
 
     @property
     def hidden_units(self) -> tuple[int, ...]:
-        return tuple(layer.outputs for layer in self._layers[:-1])
+        return tuple(layer.outputs for layer in self.layers[:-1])
 
     @property
     def parameters(self) -> int:
         """How many weights and biases the layers hold in their factored form."""
-        return sum(layer.parameters for layer in self._layers)
-
-    @property
-    def metadata(self) -> dict[str, Any]:
-        """A copy of the saved JSON, such as the target's name."""
-        return json.loads(self._metadata)
-
-    @property
-    def levels(self) -> dict[str | int, list[Any]]:
-        """Each categorical column's levels in code order, by its name or else its position. None is blank."""
-        return self._columns.levels_by_name
-
-    def encode(self, X: Any) -> np.ndarray:
-        """The (rows, columns) array that exports take: numbers as they are, and levels as codes."""
-        return self._columns.rows(X)
+        return sum(layer.parameters for layer in self.layers)
 
     def scores(self, X: Any) -> np.ndarray:
         """(rows, outputs): the last layer as it is. NaN for a row that cannot be scored."""
@@ -148,7 +130,7 @@ class Network:
             return self.classes[self._map_rows(X, lambda rows: self._last_layer(rows).argmax(axis=1))]
         if self._exact is None:
             return self.classes[self._map_scores(X, lambda _rows, logs: logs.argmax(axis=1))]
-        rows = self._columns.rows(X)
+        rows = self.header.columns.rows(X)
         indices = self._exact.labels(rows)
         if len(left := np.flatnonzero(indices < 0)):
             indices[left] = self._map_scores(rows[left], lambda _rows, logs: logs.argmax(axis=1))
@@ -162,7 +144,7 @@ class Network:
     def certified(self, X: Any) -> np.ndarray:
         """(rows,): whether the certificate proves that the network's label is the mixture's."""
         self._require_class_scores("certified")
-        test = self._row_test
+        test = self.row_test
         return self._map_scores(X, lambda _rows, logs: test.passes(logs))
 
     def outlier(self, X: Any) -> np.ndarray:
@@ -171,7 +153,7 @@ class Network:
         threshold = self.outlier_threshold
         if threshold is None:
             raise RefusalError("This network has no outlier threshold, because its mixture had none.")
-        return self._map_scores(X, lambda rows, logs: self._compared_scores(rows, logs) < threshold)
+        return self._map_scores(X, lambda rows, logs: self.compared_scores(rows, logs) < threshold)
 
     def dense_layers(self) -> list[tuple[np.ndarray, np.ndarray, str]]:
         """Every layer as (weights (out, in), bias, activation name). Feed the first with `x - centre`.
@@ -182,13 +164,13 @@ class Network:
         x is a row as `encode` gives it. Where columns are warped, the outputs lack a factor that all classes
         share, the Jacobian over its largest value, which only `log_joint` includes. They take no blanks.
         """
-        dtype = self._dense_dtype
-        size = sum(layer.outputs * layer.inputs for layer in self._layers) * dtype.itemsize
+        dtype = self.dense_dtype
+        size = sum(layer.outputs * layer.inputs for layer in self.layers) * dtype.itemsize
         remedy = "Keep the network factored, or compile one with fewer units."
         limits.check_limit(size, limits.MAX_DENSE_BYTES, "bytes of dense weights", remedy)
         return [
             (layer.dense_weights().astype(dtype, copy=False), layer.bias.astype(dtype), layer.activation.name)
-            for layer in self._layers
+            for layer in self.layers
         ]
 
     def __repr__(self) -> str:
@@ -198,68 +180,79 @@ class Network:
         )
 
     def __getstate__(self) -> dict[str, Any]:
-        names = "kind centre output log_scale classes columns certificate outlier_threshold metadata"
-        arguments = {name: getattr(self, name) for name in names.split()} | {"layers": self._layers}
-        if self._blanks:
-            arguments["blanks"] = self._blanks
-        if self._class_thresholds is not None:
-            arguments["class_thresholds"] = self._class_thresholds
-        return arguments if self._columns.is_plain else arguments | {"described": self._columns.to_fields()}
+        return pickled(self.to_plain())
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        self._build(**old_pickles.network_arguments(state))
+    def __setstate__(self, held: dict[str, Any]) -> None:
+        if "version" in held:
+            description = migration.upgrade_description(held["description"])
+            vars(self).update(vars(self.from_plain(description, held["tensors"])))
+        else:
+            self._build(**migration.upgrade_arguments(held))
 
-    def _replace(self, **changes: Any) -> "Network":
-        return self._of(**self.__getstate__() | changes)
+    def to_plain(self) -> Plain:
+        return state.to_plain(self.arguments)
 
-    def _compared_scores(self, rows: np.ndarray, log_joint: np.ndarray) -> np.ndarray:
-        """(rows,): what `outlier_threshold` is compared with, for encoded rows that have these scores."""
-        if self._blanks:
-            log_joint = self._blanks.comparable(log_joint, self._blank_numbers(rows))
-        return thresholds.compared_scores(log_joint, self.outlier_threshold, self._class_thresholds)
+    @classmethod
+    def from_plain(cls, description: dict[str, Any], tensors: Tensors) -> Self:
+        return cls.of(**state.from_plain(description, tensors))
 
     @property
-    def _row_test(self) -> RowTest:
+    def arguments(self) -> dict[str, Any]:
+        """Those from which `of` makes this network again."""
+        names = "kind centre layers output classes log_scale certificate blanks"
+        return {name: getattr(self, name) for name in names.split()} | self.header.to_fields()
+
+    def replace(self, **changes: Any) -> Self:
+        return self.of(**self.arguments | changes)
+
+    def compared_scores(self, rows: np.ndarray, log_joint: np.ndarray) -> np.ndarray:
+        """(rows,): what `outlier_threshold` is compared with, for encoded rows that have these scores."""
+        if self.blanks:
+            log_joint = self.blanks.comparable(log_joint, self._blank_numbers(rows))
+        return self.header.compared_scores(log_joint)
+
+    @property
+    def row_test(self) -> RowTest:
         assert isinstance(self.certificate, Certificate)
         return RowTest.of(self.certificate, self.dtype)
 
     @property
-    def _most_blanks(self) -> int:
-        return self._blanks.most if self._blanks else 0
+    def most_blanks(self) -> int:
+        return self.blanks.most if self.blanks else 0
 
     def _blank_numbers(self, rows: np.ndarray) -> np.ndarray:
-        return np.isnan(rows[:, self._columns.numeric])
+        return np.isnan(rows[:, self.header.columns.numeric])
 
     @property
     def _widest(self) -> int:
         """The most values that one row has at any step."""
-        return max(layer.widest for layer in self._layers) * (1 + self._most_blanks)
+        return max(layer.widest for layer in self.layers) * (1 + self.most_blanks)
 
-    def _are_certified(self, rows: np.ndarray, log_joint: np.ndarray) -> np.ndarray:
+    def are_certified(self, rows: np.ndarray, log_joint: np.ndarray) -> np.ndarray:
         """As `certified`, for encoded rows whose scores are already known."""
-        return self._row_test.passes(log_joint)
+        return self.row_test.passes(log_joint)
 
     @property
-    def _log_sum_exp_bounds(self) -> np.ndarray | None:
+    def log_sum_exp_bounds(self) -> np.ndarray | None:
         """Where the network ends in plain sums of exponentials, the bounds of those sums.
 
         Such an ending is run and exported as a log-sum-exp, which cannot underflow.
         """
-        if self.output != "density" or len(self._layers) < 2 or self._layers[-2].activation != EXP:
+        if self.output != "density" or len(self.layers) < 2 or self.layers[-2].activation != EXP:
             return None
-        last = self._layers[-1]
+        last = self.layers[-1]
         if len(last.factors) == 1 and isinstance(last.factors[0], SegmentSum) and not last.bias.any():
             return last.factors[0].bounds
         return None
 
     @property
-    def _dense_dtype(self) -> np.dtype:
+    def dense_dtype(self) -> np.dtype:
         """The narrowest precision in which the layers, run one after another, keep the certificate."""
-        if self._log_sum_exp_bounds is None:
+        if self.log_sum_exp_bounds is None:
             return self.dtype
         for dtype in (self.dtype, np.dtype(np.float64)):
             smallest = np.finfo(dtype).tiny / np.finfo(dtype).eps
-            if self._row_test.floor - self.log_scale >= math.log(smallest):
+            if self.row_test.floor - self.log_scale >= math.log(smallest):
                 return dtype
         raise RefusalError(
             "As dense layers this network's exponentials would underflow, even in float64. "
@@ -269,8 +262,13 @@ class Network:
     @cached_property
     def _exact(self) -> ExactScorer | None:
         """Where the layers are sums of squares that the kernels can read."""
-        bounds, layers = self._log_sum_exp_bounds, self._layers
-        if bounds is None or len(layers) != 3 or layers[0].activation != SQUARE or not self._columns.is_plain:
+        bounds, layers = self.log_sum_exp_bounds, self.layers
+        if (
+            bounds is None
+            or len(layers) != 3
+            or layers[0].activation != SQUARE
+            or not self.header.columns.is_plain
+        ):
             return None
         chains, biases = (layers[0].factors, layers[1].factors), (layers[0].bias, layers[1].bias)
         squares = Squares.of_factors(chains, biases, bounds, self.centre)
@@ -278,7 +276,7 @@ class Network:
 
     def _map_scores(self, X: Any, function: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> np.ndarray:
         """As `_map_rows`, for a function that takes the rows' `log_joint` too."""
-        encoded, exact = self._columns.rows(X), self._exact
+        encoded, exact = self.header.columns.rows(X), self._exact
         if exact is None or not exact.is_large(len(encoded)):
             return self._map_rows(encoded, lambda rows: function(rows, self._log_joint(rows)))
 
@@ -293,51 +291,51 @@ class Network:
 
     def _map_rows(self, X: Any, function: Callable[[np.ndarray], np.ndarray], widest: int = 0) -> np.ndarray:
         """Apply `function` to the encoded rows, a chunk at a time so that memory does not grow with them."""
-        rows = self._columns.rows(X)
+        rows = self.header.columns.rows(X)
         step = max(1, CHUNK_VALUES // (widest or self._widest))
         with np.errstate(all="ignore"):
             chunks = (rows[start : start + step] for start in range(0, len(rows) or 1, step))
             return np.concatenate(
-                [function(readout.with_blank_codes(self._columns, part)) for part in chunks]
+                [function(readout.with_blank_codes(self.header.columns, part)) for part in chunks]
             )
 
     def _inputs(self, rows: np.ndarray) -> np.ndarray:
         # Centring before rounding keeps a float32 network's certificate true of float64 rows.
         inputs = (rows - self.centre).astype(self.dtype, copy=False)
-        if self._blanks:
+        if self.blanks:
             inputs[np.isnan(rows)] = 0
-        if self._columns.levels or self._blanks:
-            inputs[~readout.are_scorable(self._columns, rows, self._most_blanks)] = np.nan
+        if self.header.columns.levels or self.blanks:
+            inputs[~readout.are_scorable(self.header.columns, rows, self.most_blanks)] = np.nan
         return inputs
 
     def _last_layer(self, rows: np.ndarray) -> np.ndarray:
         inputs = self._inputs(rows)
-        if self._blanks:
-            outputs = self._layers[-1].apply(np.exp(self._exponents(rows, inputs)))
+        if self.blanks:
+            outputs = self.layers[-1].apply(np.exp(self._exponents(rows, inputs)))
         else:
-            outputs = _run(self._layers, inputs)
+            outputs = _run(self.layers, inputs)
         return np.where(np.isfinite(inputs).all(axis=1, keepdims=True), outputs, np.nan)
 
     def _exponents(self, rows: np.ndarray, inputs: np.ndarray) -> np.ndarray:
         """What goes into the exponentials, where the network ends in their sums."""
-        *front, summing, _ = self._layers
-        if self._blanks:
+        *front, summing, _ = self.layers
+        if self.blanks:
             blank = self._blank_numbers(rows)
-            return self._blanks.exponents(front[-1], summing, _run(front[:-1], inputs), blank)
+            return self.blanks.exponents(front[-1], summing, _run(front[:-1], inputs), blank)
         return summing.multiply(_run(front, inputs)) + summing.bias
 
     def _log_joint(self, rows: np.ndarray) -> np.ndarray:
         inputs = self._inputs(rows)
-        if (bounds := self._log_sum_exp_bounds) is not None:
+        if (bounds := self.log_sum_exp_bounds) is not None:
             logs = logspace.segment_log_sum_exp(self._exponents(rows, inputs), bounds)
         elif self.output == "density":
-            logs = np.log(np.maximum(_run(self._layers, inputs), 0))
+            logs = np.log(np.maximum(_run(self.layers, inputs), 0))
         else:
-            logs = _run(self._layers, inputs)
+            logs = _run(self.layers, inputs)
         usable = np.isfinite(inputs).all(axis=1) & (logs < np.inf).all(axis=1)
         logs = logs + self.log_scale
-        if self._columns.warps:
-            logs += readout.log_jacobian(self._columns, rows).astype(self.dtype)[:, None]
+        if self.header.columns.warps:
+            logs += readout.log_jacobian(self.header.columns, rows).astype(self.dtype)[:, None]
         return np.where(usable[:, None], logs, -np.inf)
 
     def _require_class_scores(self, method: str) -> None:
@@ -345,15 +343,13 @@ class Network:
             raise RefusalError(f"A {self.kind} network has no {method}. Use scores or predict.")
 
     def _check_blanks(self, blanks: Blanks) -> None:
-        layers, numbers = self._layers, len(self._columns.numeric)
-        is_exact = (
-            self._log_sum_exp_bounds is not None and len(layers) > 2 and layers[-3].activation == SQUARE
-        )
+        layers, numbers = self.layers, len(self.header.columns.numeric)
+        is_exact = self.log_sum_exp_bounds is not None and len(layers) > 2 and layers[-3].activation == SQUARE
         if not (is_exact and blanks.fits(layers[-3], layers[-2].outputs, len(self.classes), numbers)):
             raise RefusalError("Only an exact network, with tables that fit it, can marginalise blanks.")
 
     def _check_consistency(self) -> None:
-        layers = self._layers
+        layers = self.layers
         if self.dtype not in (np.float32, np.float64) or any(a.bias.dtype != self.dtype for a in layers):
             raise RefusalError("A network's centre and layers must all be float32 or all float64.")
         if not layers or layers[-1].activation != IDENTITY:
@@ -368,7 +364,6 @@ class Network:
             raise RefusalError(f"output must be 'density', 'log' or 'raw', not {self.output!r}.")
         if (self.output == "raw") == isinstance(self.certificate, Certificate):
             raise RefusalError("Networks with class scores, and no others, carry a mixture's certificate.")
-        limits.check_limit(len(self.classes), limits.MAX_CLASSES, "classes")
         size = self.parameters * self.dtype.itemsize
         limits.check_limit(size, limits.MAX_NETWORK_BYTES, "bytes of network weights")
 

@@ -1,0 +1,1 @@
+"""What every other package stands on: refusals, checks, limits, files, threads and linear maps."""

@@ -1,0 +1,162 @@
+"""What a mixture and its networks share, and the rule by which they all call a row an outlier."""
+
+import json
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, get_args
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gmmnet.base import fields, limits, logspace
+from gmmnet.base.errors import RefusalError
+from gmmnet.base.spaces import precision_of, space_of
+from gmmnet.columns import Columns
+
+ModelKind = Literal["classifier", "density", "clusters"]
+
+FLAGS_NOTHING = -1e30  # the threshold of a fit that had too few rows to set one; float32 holds it
+
+
+@dataclass(frozen=True, eq=False)
+class Header:
+    """Everything about a model but its weights. It goes whole into the file and into every network.
+
+    With `class_thresholds`, a row is an outlier if every class's log-joint is below that class's threshold.
+    Otherwise it is one if its log-density is below `outlier_threshold`.
+    """
+
+    kind: ModelKind
+    columns: Columns
+    classes: np.ndarray  # (c,) distinct. A density's one class is 0, and clusters count from 0.
+    outlier_threshold: float | None
+    class_thresholds: np.ndarray | None  # (c,)
+    metadata_text: str
+
+    @staticmethod
+    def from_fields(
+        width: int,
+        classes: Iterable[Any],
+        *,
+        kind_of_model: ModelKind = "classifier",
+        columns: Iterable[str] | None = None,
+        described: Mapping[str, Any] | None = None,
+        outlier_threshold: float | None = None,
+        class_thresholds: ArrayLike | None = None,
+        metadata: Mapping[str, Any] | None = None,
+    ) -> "Header":
+        """Checks every field. The keywords are the model file's keys, and those of a model's `of`."""
+        labels = fields.label_array(classes)
+        limits.check_limit(len(labels), limits.MAX_CLASSES, "classes")
+        if kind_of_model not in get_args(ModelKind) or (kind_of_model == "density" and len(labels) != 1):
+            raise RefusalError(f"A model of {len(labels)} classes cannot be of the kind {kind_of_model!r}.")
+        layout = Columns.checked(width, columns)
+        if outlier_threshold is not None:
+            outlier_threshold = fields.finite_number(outlier_threshold, "outlier_threshold")
+        return Header(
+            kind_of_model,
+            layout if described is None else layout.with_fields(described),
+            labels,
+            outlier_threshold,
+            None if outlier_threshold is None else _checked_by_class(class_thresholds, len(labels)),
+            fields.metadata_text(metadata),
+        )
+
+    def to_fields(self) -> dict[str, Any]:
+        """The keywords of `from_fields`, as plain values that JSON can hold."""
+        return {
+            "kind_of_model": self.kind,
+            "columns": self.columns.names and [*self.columns.names],
+            "described": None if self.columns.is_plain else self.columns.to_fields(),
+            "outlier_threshold": self.outlier_threshold,
+            "class_thresholds": None if self.class_thresholds is None else self.class_thresholds.tolist(),
+            "metadata": self.metadata,
+        }
+
+    def replace(self, **changes: Any) -> "Header":
+        """With some of the keywords of `from_fields` changed."""
+        return Header.from_fields(self.columns.width, self.classes, **self.to_fields() | changes)
+
+    @property
+    def metadata(self) -> dict[str, Any]:
+        """A copy."""
+        return json.loads(self.metadata_text)
+
+    @property
+    def can_flag(self) -> bool:
+        return self.outlier_threshold is not None and self.outlier_threshold > FLAGS_NOTHING
+
+    def compared_scores(self, log_joint: Any) -> Any:
+        """(rows,): a score that is below `outlier_threshold` just for the outliers.
+
+        With a threshold for each class, it lies as far from that as the best-placed class does from its own.
+        """
+        space = space_of(log_joint)
+        if self.class_thresholds is None:
+            return logspace.log_sum_exp(log_joint, space.xp)
+        margins = space.cast(log_joint, np.float64) - space.cast(self.class_thresholds, np.float64)
+        return space.cast(space.xp.amax(margins, 1) + self.outlier_threshold, precision_of(log_joint))
+
+    @property
+    def outlier_ceiling(self) -> float:
+        """A row whose every log-joint is below this is an outlier."""
+        if self.outlier_threshold is None or not self.can_flag:
+            return math.inf
+        if self.class_thresholds is None:
+            return self.outlier_threshold - math.log(len(self.classes))
+        return float(self.class_thresholds.min())
+
+    def shifted_thresholds(self, shift: float) -> dict[str, Any]:
+        """The fields for the thresholds, once every one has moved by the same amount."""
+        overall, by_class = self.outlier_threshold, self.class_thresholds
+        return {
+            "outlier_threshold": overall + shift if overall is not None and self.can_flag else overall,
+            "class_thresholds": None if by_class is None else by_class + shift,
+        }
+
+
+HEADER_FIELDS = tuple(Header.from_fields.__kwdefaults__ or ())
+
+
+class HasHeader:
+    """The header's part of the interface that mixtures and networks share."""
+
+    header: Header
+
+    @property
+    def classes(self) -> np.ndarray:
+        """(classes,): the labels, in the order of the scores."""
+        return self.header.classes
+
+    @property
+    def columns(self) -> tuple[str, ...] | None:
+        return self.header.columns.names
+
+    @property
+    def outlier_threshold(self) -> float | None:
+        """The log-density that a share of ordinary rows fall below."""
+        return self.header.outlier_threshold
+
+    @property
+    def metadata(self) -> dict[str, Any]:
+        """A copy of the saved JSON, such as the target's name and what the fit chose."""
+        return self.header.metadata
+
+    @property
+    def levels(self) -> dict[str | int, list[Any]]:
+        """Each categorical column's levels in code order, by its name or else its position. None is blank."""
+        return self.header.columns.levels_by_name
+
+    def encode(self, X: Any) -> np.ndarray:
+        """The (rows, columns) array that exports take: numbers as they are, and levels as codes."""
+        return self.header.columns.rows(X)
+
+
+def _checked_by_class(values: ArrayLike | None, classes: int) -> np.ndarray | None:
+    if values is None:
+        return None
+    thresholds = fields.finite_array(values, "The classes' outlier thresholds", np.float64)
+    if thresholds.shape != (classes,):
+        raise RefusalError(f"There must be one outlier threshold for each of the {classes} classes.")
+    return thresholds
