@@ -85,6 +85,10 @@ class Components:
         model = replace(self, log_peaks=factor * self.log_peaks, whiteners=math.sqrt(factor) * self.whiteners)
         return model.with_logits(factor * self.tables.logs) if self.tables else model
 
+    def shifted(self, shifts: np.ndarray) -> "Components":
+        """With these (c,) terms added to the classes' log-scores."""
+        return replace(self, log_peaks=self.log_peaks + shifts[self.owners])
+
     def with_priors(self, priors: np.ndarray | None) -> "Components":
         """Scale the weights so that each class has its prior or, if there are none, so that they sum to 1."""
         totals = self.class_log_weights

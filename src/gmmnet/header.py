@@ -2,17 +2,21 @@
 
 import json
 import math
+import reprlib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, get_args
+from typing import Any, Literal, Self, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from gmmnet.base import costs as cost_rules
 from gmmnet.base import fields, limits, logspace
 from gmmnet.base.errors import RefusalError
 from gmmnet.base.spaces import precision_of, space_of
 from gmmnet.columns import Columns
+from gmmnet.columns.levels import spelling
+from gmmnet.columns.profile import Profile
 
 ModelKind = Literal["classifier", "density", "clusters"]
 
@@ -32,6 +36,8 @@ class Header:
     classes: np.ndarray  # (c,) distinct. A density's one class is 0, and clusters count from 0.
     outlier_threshold: float | None
     class_thresholds: np.ndarray | None  # (c,)
+    costs: np.ndarray | None  # (c,) of missing each class; None where they are all 1
+    profile: Profile | None  # of the training table, where gmmnet did the fit
     metadata_text: str
 
     @staticmethod
@@ -44,6 +50,8 @@ class Header:
         described: Mapping[str, Any] | None = None,
         outlier_threshold: float | None = None,
         class_thresholds: ArrayLike | None = None,
+        costs: ArrayLike | None = None,
+        profile: Mapping[str, Any] | None = None,
         metadata: Mapping[str, Any] | None = None,
     ) -> "Header":
         """Checks every field. The keywords are the model file's keys, and those of a model's `of`."""
@@ -52,14 +60,17 @@ class Header:
         if kind_of_model not in get_args(ModelKind) or (kind_of_model == "density" and len(labels) != 1):
             raise RefusalError(f"A model of {len(labels)} classes cannot be of the kind {kind_of_model!r}.")
         layout = Columns.checked(width, columns)
+        layout = layout if described is None else layout.with_fields(described)
         if outlier_threshold is not None:
             outlier_threshold = fields.finite_number(outlier_threshold, "outlier_threshold")
         return Header(
             kind_of_model,
-            layout if described is None else layout.with_fields(described),
+            layout,
             labels,
             outlier_threshold,
             None if outlier_threshold is None else _checked_by_class(class_thresholds, len(labels)),
+            cost_rules.checked(costs, len(labels)),
+            None if profile is None else Profile.from_fields(profile, layout),
             fields.metadata_text(metadata),
         )
 
@@ -71,6 +82,8 @@ class Header:
             "described": None if self.columns.is_plain else self.columns.to_fields(),
             "outlier_threshold": self.outlier_threshold,
             "class_thresholds": None if self.class_thresholds is None else self.class_thresholds.tolist(),
+            "costs": None if self.costs is None else self.costs.tolist(),
+            "profile": self.profile and self.profile.to_fields(),
             "metadata": self.metadata,
         }
 
@@ -82,6 +95,19 @@ class Header:
     def metadata(self) -> dict[str, Any]:
         """A copy."""
         return json.loads(self.metadata_text)
+
+    @property
+    def label_shifts(self) -> np.ndarray:
+        """(c,): the label is the class whose log-score plus this is greatest. The costliest class has 0."""
+        return np.zeros(len(self.classes)) if self.costs is None else np.log(self.costs / self.costs.max())
+
+    def weighed(self, log_joint: np.ndarray) -> np.ndarray:
+        """(rows, c) log-scores that rank the classes by expected cost. Only their gaps mean anything."""
+        return log_joint if self.costs is None else cost_rules.weighed(log_joint, self.label_shifts)
+
+    def best_classes(self, log_joint: np.ndarray) -> np.ndarray:
+        """(rows,): the index of the class that has the least expected cost, and the first of equals."""
+        return self.weighed(log_joint).argmax(axis=1)
 
     @property
     def can_flag(self) -> bool:
@@ -148,9 +174,43 @@ class HasHeader:
         """Each categorical column's levels in code order, by its name or else its position. None is blank."""
         return self.header.columns.levels_by_name
 
+    @property
+    def costs(self) -> dict[Any, float] | None:
+        """The cost of missing each class, by its label. None where no costs were given."""
+        costs = self.header.costs
+        return None if costs is None else dict(zip(self.classes.tolist(), costs.tolist(), strict=True))
+
+    def with_costs(self, costs: Mapping[Any, float] | None) -> Self:
+        """The same model, whose label has the least expected cost. No probability or score changes.
+
+        `costs` has the cost of missing each class, which is 1 where not given. It replaces any earlier costs.
+        """
+        return self.replace(costs=None if costs is None else _costs_by_class(costs, self.header))
+
+    def replace(self, **changes: Any) -> Self:
+        raise NotImplementedError
+
     def encode(self, X: Any) -> np.ndarray:
         """The (rows, columns) array that exports take: numbers as they are, and levels as codes."""
         return self.header.columns.rows(X)
+
+
+def _costs_by_class(given: Mapping[Any, float], header: Header) -> list[float]:
+    """A label may be given as it is, or as it is spelt."""
+    if not hasattr(given, "items"):
+        raise RefusalError("costs must be a dict from labels to costs, such as {'yes': 5}.")
+    labels, costs = header.classes.tolist(), dict[int, float]()
+    places: dict[Any, int] = {spelling(label): place for place, label in enumerate(labels)}
+    places |= {label: place for place, label in enumerate(labels)}
+    for label, cost in given.items():
+        if header.kind == "density":
+            raise RefusalError("Costs are for classes, and a density has none.")
+        if (place := places.get(label, places.get(spelling(label)))) is None:
+            raise RefusalError(f"There is a cost for {label!r}, but the classes are {reprlib.repr(labels)}.")
+        if place in costs:
+            raise RefusalError(f"There are two costs for the class {labels[place]!r}. Give it one.")
+        costs[place] = fields.finite_number(cost, f"The cost of {label!r}")
+    return [costs.get(place, 1.0) for place in range(len(labels))]
 
 
 def _checked_by_class(values: ArrayLike | None, classes: int) -> np.ndarray | None:

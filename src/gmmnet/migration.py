@@ -69,4 +69,6 @@ def _header_fields(old: dict[str, Any], labels: Any) -> dict[str, Any]:
         "metadata": metadata,
         "described": old.get("described"),
         "class_thresholds": old.get("class_thresholds"),
+        "costs": None,
+        "profile": None,
     }

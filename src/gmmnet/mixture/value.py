@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,6 +20,9 @@ from gmmnet.covariance.low_rank import LowRank
 from gmmnet.header import HEADER_FIELDS, HasHeader, Header
 from gmmnet.mixture import state
 from gmmnet.scoring.scorer import Scorer
+
+if TYPE_CHECKING:
+    from gmmnet.deciding.margin import Robustness
 
 
 @dataclass(frozen=True, eq=False, init=False, repr=False)
@@ -44,7 +47,7 @@ class Mixture(HasHeader):
     stack: Any  # the covariances, as the family holds them
     tables: LevelTables | None  # in the order of `weights`
     components: Components  # sorted by class, without components of weight 0
-    _scorers: dict[Any, Scorer]  # made on first use, one for each precision and device
+    _scorers: dict[Any, Scorer]  # made on first use, for each precision and device, with costs and without
 
     def __init__(
         self,
@@ -138,8 +141,11 @@ class Mixture(HasHeader):
         return scorer.log_joint(rows, n_jobs)
 
     def predict(self, X: Any, n_jobs: int | None = None) -> np.ndarray:
-        """(rows,): the most probable class, as float64 scores have it whatever the type of X."""
-        scorer, rows = self._prepare(X, np.float64)
+        """(rows,): the most probable class or, with costs, the one of least expected cost.
+
+        It is the label that float64 scores give, whatever the type of X.
+        """
+        scorer, rows = self._prepare(X, np.float64, with_costs=self.header.costs is not None)
         return scorer.best_class(rows, self.classes, n_jobs)
 
     def predict_proba(self, X: Any, n_jobs: int | None = None) -> np.ndarray:
@@ -185,7 +191,7 @@ class Mixture(HasHeader):
     def explain(self, X: Any, n_jobs: int | None = None) -> explaining.Explanation:
         """For every cell: its `support` for the row's label, its `surprise`, and the value `expected`."""
         rows = self.finite_rows(X)
-        pairs = explaining.rivals(self.relative_log_joint(rows, n_jobs))
+        pairs = explaining.rivals(self.header.weighed(self.relative_log_joint(rows, n_jobs)))
         support = explaining.support(self.components, self.header.columns, np.asarray(rows), pairs, n_jobs)
         fit = self.likelihood_fit
         expected, surprise = explaining.expectations(
@@ -199,6 +205,26 @@ class Mixture(HasHeader):
         blank = refilling.blank_cells(self.header.columns, X, rows)
         filled = explaining.filling(fit.components, fit.header.columns, rows, blank, n_jobs)
         return refilling.refilled(self.header.columns, X, filled, blank)
+
+    def robustness(self, X: Any, tolerances: Mapping[Any, float]) -> "Robustness":
+        """How far each row's cells can move before its label changes, in multiples of their tolerances.
+
+        `radius` is proved. `distance` is where a change was found, and `nearest` has those rows. Columns are
+        given by name or position. One without a tolerance stays as it is, and so does a blank cell.
+        """
+        from gmmnet.deciding.margin import robustness
+
+        return robustness(self, X, tolerances)
+
+    def counterfactual(self, X: Any, max_changes: int = 2, fixed: Iterable[Any] = ()) -> Any:
+        """A table like X: for each row, the nearest found with another label that differs in so few cells.
+
+        The `fixed` columns stay as they are. A row for which none is found comes back unchanged. This
+        describes the model, and is not advice: changing those things in the world may change nothing.
+        """
+        from gmmnet.deciding.counterfactuals import counterfactuals
+
+        return counterfactuals(self, X, max_changes, fixed)
 
     def __repr__(self) -> str:
         count, width = len(self.means), self.header.columns.width
@@ -236,7 +262,8 @@ class Mixture(HasHeader):
         if changes.keys() - HEADER_FIELDS or changes.keys() & {"columns", "described"}:
             return Mixture.of(**self.arguments | changes)
         changed = Mixture.__new__(Mixture)
-        vars(changed).update(vars(self), header=self.header.replace(**changes))
+        scorers = {key: scorer for key, scorer in list(self._scorers.items()) if not key[2]}
+        vars(changed).update(vars(self), header=self.header.replace(**changes), _scorers=scorers)
         return changed
 
     @property
@@ -281,12 +308,17 @@ class Mixture(HasHeader):
         self.header.columns.refuse_infinity(rows)
         return rows
 
-    def _prepare(self, X: Any, precision: type | None = None) -> tuple[Scorer, Any]:
+    def _prepare(self, X: Any, precision: type | None = None, with_costs: bool = False) -> tuple[Scorer, Any]:
         """The scorer for X's device and, by default, its precision; and X as checked rows."""
         rows = self.header.columns.rows_in_place(X)
-        key = precision or precision_of(rows), HOST if type(rows) is np.ndarray else space_of(rows)
+        key = (
+            precision or precision_of(rows),
+            HOST if type(rows) is np.ndarray else space_of(rows),
+            with_costs,
+        )
         if key not in self._scorers:
-            self._scorers[key] = Scorer(self.components, key[0], self.header.columns, key[1])
+            components = self.components.shifted(self.header.label_shifts) if with_costs else self.components
+            self._scorers[key] = Scorer(components, key[0], self.header.columns, key[1])
         return self._scorers[key], rows
 
 

@@ -99,6 +99,8 @@ class Network(HasHeader):
         self._check_consistency()
         if not header.columns.is_plain:
             self._require_class_scores("levels or warps")
+        if header.costs is not None:
+            self._require_class_scores("costs")
         if blanks is not None:
             self._check_blanks(blanks)
 
@@ -125,15 +127,18 @@ class Network(HasHeader):
         return self._map_scores(X, lambda _rows, logs: logs)
 
     def predict(self, X: Any) -> np.ndarray:
-        """(rows,): the class with the highest score. An `exact` network may break near ties in float64."""
+        """(rows,): the class with the highest score or, with costs, the one of least expected cost.
+
+        An `exact` network may break near ties in float64.
+        """
         if self.output == "raw":
             return self.classes[self._map_rows(X, lambda rows: self._last_layer(rows).argmax(axis=1))]
-        if self._exact is None:
-            return self.classes[self._map_scores(X, lambda _rows, logs: logs.argmax(axis=1))]
+        if self._exact is None or self.header.costs is not None:
+            return self.classes[self._map_scores(X, self.best_classes)]
         rows = self.header.columns.rows(X)
         indices = self._exact.labels(rows)
         if len(left := np.flatnonzero(indices < 0)):
-            indices[left] = self._map_scores(rows[left], lambda _rows, logs: logs.argmax(axis=1))
+            indices[left] = self._map_scores(rows[left], self.best_classes)
         return self.classes[indices]
 
     def predict_proba(self, X: Any) -> np.ndarray:
@@ -227,6 +232,10 @@ class Network(HasHeader):
     def _widest(self) -> int:
         """The most values that one row has at any step."""
         return max(layer.widest for layer in self.layers) * (1 + self.most_blanks)
+
+    def best_classes(self, rows: np.ndarray, log_joint: np.ndarray) -> np.ndarray:
+        """(rows,): the index of each label, for encoded rows whose scores are already known."""
+        return self.header.best_classes(log_joint)
 
     def are_certified(self, rows: np.ndarray, log_joint: np.ndarray) -> np.ndarray:
         """As `certified`, for encoded rows whose scores are already known."""
