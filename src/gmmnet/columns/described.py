@@ -12,6 +12,7 @@ from gmmnet.base import fields, limits
 from gmmnet.base.errors import RefusalError
 from gmmnet.base.spaces import dense_tensor, is_tensor, on_host, space_of, to_host
 from gmmnet.columns import cells
+from gmmnet.columns.blanking import Blanking
 from gmmnet.columns.levels import UNKNOWN, Levels
 from gmmnet.columns.warp import Warp
 
@@ -33,8 +34,13 @@ class Columns:
     levels: Mapping[int, Levels] = field(default_factory=dict)  # by position, in order
     warps: tuple[Warp, ...] = ()  # none, or one for each numeric column
     marked: tuple[int, ...] = ()  # the positions of the numeric columns in which being blank is a level
+    blanking: Blanking = field(default_factory=Blanking)  # the missing codes and the fences
 
     def __post_init__(self) -> None:
+        if not self.blanking:
+            object.__setattr__(self, "blanking", Blanking(self.width))
+        elif self.blanking.width != self.width or self.blanking.positions & set(self.levels):
+            raise RefusalError("The missing codes and fences do not fit the columns.")
         if self.is_plain:
             return
         is_in_order = list(self.levels) == sorted(set(self.levels) & set(range(self.width)))
@@ -66,8 +72,14 @@ class Columns:
             [0, *(len(levels.values) for levels in self.levels.values()), *[2] * len(self.marked)]
         )
 
+    @property
+    def described(self) -> dict[str, Any] | None:
+        """`to_fields`, or None if that would say nothing."""
+        stated = self.to_fields()
+        return stated if any(stated.values()) else None
+
     def to_fields(self) -> dict[str, Any]:
-        """The levels, warps and marks, as plain values that JSON can hold."""
+        """All but the width and the names, as plain values that JSON can hold."""
         return {
             "levels": [
                 {"column": index, "values": [*levels.values], "pooled": [*levels.pooled]}
@@ -77,6 +89,7 @@ class Columns:
                 {"knots": warp.knots.tolist(), "heights": warp.heights.tolist()} for warp in self.warps
             ],
             "marked": [*self.marked],
+            "blanking": self.blanking.to_fields() if self.blanking else None,
         }
 
     def with_fields(self, stated: Mapping[str, Any]) -> "Columns":
@@ -86,7 +99,10 @@ class Columns:
             for each in stated["levels"]
         }
         warps = tuple(Warp(each["knots"], each["heights"]) for each in stated["warps"])
-        return replace(self, levels=levels, warps=warps, marked=tuple(map(int, stated["marked"])))
+        blanking = Blanking.from_fields(self.width, own) if (own := stated.get("blanking")) else Blanking()
+        blanking = blanking.with_declared_numbers([at for at in range(self.width) if at not in levels])
+        marked = tuple(map(int, stated["marked"]))
+        return replace(self, levels=levels, warps=warps, marked=marked, blanking=blanking)
 
     @staticmethod
     def checked(width: int, given: Iterable[str] | None) -> "Columns":
@@ -111,7 +127,10 @@ class Columns:
         return {self.name(index): list(levels.values) for index, levels in self.levels.items()}
 
     def rows_in_place(self, X: Any) -> Any:
-        """As `rows`, but a tensor, or an array of any real type, stays as it is, to be cast in batches."""
+        """As `rows`, but a tensor, or an array of any real type, stays as it is, to be cast in batches.
+
+        So it may still hold missing codes.
+        """
         if self._takes_values:
             return space_of(X).cast(np.asarray(self.rows(X)), np.float64)
         if type(X) in (np.ndarray, np.memmap) and X.dtype.kind in "fiub" and X.shape[1:] == (self.width,):
@@ -121,12 +140,13 @@ class Columns:
     def rows(self, X: Any) -> np.ndarray:
         """(rows, width) encoded: float32 if X is float32, otherwise float64. It may be a view of X.
 
-        A data frame's columns are matched by name where there are names. Empty numbers become NaN. An array
-        of numbers alone is taken to be encoded already, unless it could hold the levels themselves.
+        A data frame's columns are matched by name where there are names. Empty numbers and missing codes
+        become NaN. An array of numbers alone is taken to be encoded already, unless it could hold the levels
+        themselves.
         """
         X = to_host(X)
         if self.is_encoded(X):
-            return self.as_encoded(self._shaped(cells.as_numbers(X, self.names)))
+            return self.as_encoded(self.blanking.without_codes(self._shaped(cells.as_numbers(X, self.names))))
         columns = cells.split(X, self.names)
         self._shaped(np.empty((0, len(columns))))
         encoded = [
@@ -135,7 +155,7 @@ class Columns:
             else cells.numbers(column, self.name(index))
             for index, column in enumerate(columns)
         ]
-        return self.as_encoded(np.column_stack(encoded))
+        return self.as_encoded(self.blanking.without_codes(np.column_stack(encoded)))
 
     def is_encoded(self, X: Any) -> bool:
         """Whether X, which is no tensor, has codes and not levels in any categorical columns."""

@@ -133,6 +133,7 @@ def tamed(components: Components, columns: Columns, rows: np.ndarray) -> tuple[n
     """
     numbers, common, middle = components.means.shape[1], components.common_columns, components.means[0]
     scales = components.family.diagonals(components.whiteners).max(axis=0)
+    rows = columns.blanking.without_wild(rows)
     rows = np.array(rows, np.float64) if columns.is_plain else columns.model_rows(rows)[0]
     np.clip(
         rows[:, :numbers], middle - _FARTHEST / scales, middle + _FARTHEST / scales, out=rows[:, :numbers]

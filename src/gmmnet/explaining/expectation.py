@@ -5,12 +5,14 @@ likeliest value's. The surprise is √(−2 log f), where f is the mean of those
 Gaussian it is the distance in standard deviations, and a value in a gap between two is surprising too.
 """
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from gmmnet.base.threads import in_order
 from gmmnet.columns import Columns, Levels
+from gmmnet.columns.blanking import Blanking
 from gmmnet.columns.levels import RARE, UNKNOWN
 from gmmnet.components import Components
 from gmmnet.explaining.conditionals import (
@@ -36,7 +38,11 @@ def expectations(
         expected[chunk], surprise[chunk] = values.T, np.sqrt(np.maximum(-2 * log_fractions, 0)).T
     surprise[:, components.common_columns] = common_deviations
     surprise = columns.in_table_order(surprise)
-    surprise[np.isnan(rows)] = 0
+    surprise[np.isnan(rows := columns.blanking.without_codes(rows))] = 0
+    if len(odd := np.flatnonzero((wild := columns.blanking.wild_cells(rows)).any(axis=1))):
+        # A wild cell says nothing of the others, but its own surprise is of the value that it has.
+        own = expectations(components, replace(columns, blanking=Blanking()), rows[odd], n_jobs)[1]
+        surprise[odd] = np.where(wild[odd], own, surprise[odd])
     return columns.in_table_order(expected), surprise
 
 

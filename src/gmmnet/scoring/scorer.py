@@ -78,7 +78,7 @@ class Scorer:
         return self._run(rows, PROBABILITIES, self._classes, n_jobs, is_relative=True)
 
     def log_density(self, rows: Any, n_jobs: int | None = None) -> Any:
-        return self._run(rows, LOG_DENSITY, 1, n_jobs).ravel()
+        return self._run(rows, LOG_DENSITY, 1, n_jobs, keeps_wild=True).ravel()
 
     def best_class(self, rows: Any, labels: np.ndarray, n_jobs: int | None = None) -> Any:
         """(rows,): the label of the largest class score, and the first of equals."""
@@ -101,6 +101,7 @@ class Scorer:
         if self._compiled is False or not self._screen.applies(len(rows), precision, model, job):
             return self._run(rows, BEST_CLASS, 1, n_jobs, True, first, job).ravel()
         self._check(rows, n_jobs)
+        rows = self._read(rows)
         if not is_plain:
             self._columns.refuse_infinity(rows, first)
         cells = HOST.cast(rows, precision) if is_plain else self._columns.model_rows(rows)[0]
@@ -125,7 +126,7 @@ class Scorer:
         parts = []
         for start in range(0, len(rows) or 1, self._batch_rows):
             batch = rows[start : start + self._batch_rows]
-            log_joint = self._run(batch, LOG_JOINT, self._classes, n_jobs, first=start)
+            log_joint = self._run(batch, LOG_JOINT, self._classes, n_jobs, first=start, keeps_wild=True)
             self._allow_for_blanks(batch, log_joint, log_joint, n_jobs)
             parts.append(reduce(log_joint))
         return self._space.xp.concatenate(parts)
@@ -138,6 +139,7 @@ class Scorer:
         1/2 more than on average: the heaviest component's, of the row's best class if `log_joint` is given.
         """
         space, xp, width = self._space, self._space.xp, self._components.means.shape[1]
+        rows = self._read(rows, keeps_wild=True)
         blank = xp.isnan(rows[:, self._columns.numeric if self._columns.levels else slice(width)])
         if not len(incomplete := xp.where(blank.any(axis=1))[0]):
             return
@@ -159,11 +161,12 @@ class Scorer:
         is_relative: bool = False,
         first: int = 0,
         job: int = 0,
+        keeps_wild: bool = False,
     ) -> Any:
         self._check(rows, n_jobs)
         results, size = self._space.empty((len(rows), width), self._dtype), self._batch_rows
         for start in range(0, len(rows), size):
-            batch, log_jacobian = rows[start : start + size], None
+            batch, log_jacobian = self._read(rows[start : start + size], keeps_wild), None
             if not self._columns.is_plain:
                 self._columns.refuse_infinity(batch, first + start)
                 batch, log_jacobian = self._columns.model_rows(batch)
@@ -178,6 +181,13 @@ class Scorer:
             if log_jacobian is not None and not is_relative:
                 results[start : start + size] += self._space.cast(log_jacobian, self._dtype)[:, None]
         return results
+
+    def _read(self, rows: Any, keeps_wild: bool = False) -> Any:
+        """A wild cell must not decide between classes, but it does make its row unlikely."""
+        blanking = self._columns.blanking
+        return (
+            blanking.without_codes(rows) if keeps_wild or self._classes == 1 else blanking.without_wild(rows)
+        )
 
     def _check(self, rows: Any, n_jobs: int | None) -> None:
         check_jobs(n_jobs)
