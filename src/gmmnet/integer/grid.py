@@ -54,7 +54,8 @@ class InputGrid:
         """(rows, columns) in int64. A row that cannot be scored is INVALID throughout."""
         with np.errstate(over="ignore"):
             cells = np.asarray(rows, np.float32)
-            is_valid = readout.are_scorable(columns, cells)[:, None]
+            # Rounding can turn a false code into a true one, and a finite number into infinity.
+            is_valid = (readout.are_scorable(columns, rows) & np.isfinite(cells).all(axis=1))[:, None]
             cells = np.where(is_valid, cells, 0)
             pieces = self._pieces(self.starts, cells)
             strides = ((cells - self.origins[pieces]) * self.scales[pieces]).astype(np.float64)

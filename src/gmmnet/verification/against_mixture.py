@@ -84,6 +84,7 @@ class _Trial:
             tally += more
             probes, strain = Probes.joined(probes[worst], children), np.append(strain[worst], children_strain)
             advance(1)
+        tally += self._try(prober.overflowing(budget // 20, stated.row_dtype))[0]
         columns, centres = self.mixture.header.columns, prober.rows(prober.centres(self.most_rows))
         tally += self.on_rows(
             self._covered(column_probes.varied(columns, centres, stated.row_dtype, budget // 2))

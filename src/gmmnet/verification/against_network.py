@@ -13,7 +13,7 @@ from gmmnet.integer.network import IntegerNetwork
 from gmmnet.network import Network
 from gmmnet.network.certificate import Certificate, RegionCertificate
 from gmmnet.verification import column_probes, identity, intervals, judge
-from gmmnet.verification.probes import broken_rows
+from gmmnet.verification.probes import broken_rows, overflow_radii
 from gmmnet.verification.verdict import Tally, Verdict
 
 _VALUE_BUDGET = 3e8  # the values that all probes together may make in the network
@@ -114,6 +114,11 @@ def _probes(network: Network, count: int) -> np.ndarray:
     along = (ends - starts) * random.random((count, 1)) ** 3
     spreads = np.where(random.random((count, 1)) < 0.5, scales, landmarks.std(axis=0))
     across = random.standard_normal(starts.shape) * spreads * 10 ** random.uniform(-2, 0.5, (count, 1))
+    if network.output != "raw":  # where the narrowest component overflows, a far wider one may score well
+        far = across[::16]
+        far[:] = (
+            random.standard_normal(far.shape) * scales * overflow_radii(len(far), network.dtype.name, random)
+        )
     return network.centre + starts + along + across
 
 

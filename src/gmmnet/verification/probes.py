@@ -92,6 +92,12 @@ class Prober:
     def far_out(self, count: int) -> Probes:
         return self._towards(self._owners(count), self._noise(count), np.resize(_FAR_OUT, count))
 
+    def overflowing(self, count: int, dtype: str) -> Probes:
+        """Just past where the owner's squares overflow `dtype`. A far wider component may score well there."""
+        owners, noise = self._owners(count), self._noise(count)
+        directions = noise / np.linalg.norm(noise, axis=1, keepdims=True)
+        return Probes(owners, directions * overflow_radii(count, dtype, self.random), self._codes(owners))
+
     def around(self, parents: Probes, count: int) -> Probes:
         """Steps of every size from the parents, half of them along one axis, kept within the edge."""
         chosen = parents[np.arange(count) % len(parents.owners)]
@@ -126,6 +132,11 @@ class Prober:
         codes = self._codes(owners)
         lengths = (fractions * self._edges(owners, codes))[:, None]
         return Probes(owners, directions / np.linalg.norm(directions, axis=1, keepdims=True) * lengths, codes)
+
+
+def overflow_radii(count: int, dtype: str, random: np.random.Generator) -> np.ndarray:
+    """(count, 1) lengths whose squares are from 1 to 10,000 times the largest number of that type."""
+    return np.sqrt(float(np.finfo(dtype).max)) * 10 ** random.uniform(0, 2, (count, 1))
 
 
 def broken_rows(columns: Columns, start: np.ndarray, dtype: str, overflowing: bool) -> np.ndarray:

@@ -54,17 +54,23 @@ def final_scores(
     distances, largest = centred.map("abs"), np.finfo(network.dtype).max
     if network.output == "raw":
         return _run(network.layers, centred, activations).where(_all_below(distances, largest), math.nan)
-    logs = (
-        _marginal_scores(network, cells, centred, activations)
-        if cells
-        else _log_scores(network, centred, activations, sums_squares)
-    )
-    if network.log_sum_exp_bounds is not None and network.layers[0].activation == SQUARE:
-        # Squares hide no NaN or infinity, and so spare the commonest network a test of the row itself.
-        usable = logs < float(largest)
+    if (bounds := network.log_sum_exp_bounds) is None:
+        last = _run(network.layers, centred, activations)
+        logs = terms = last.map("relu").map("log") if network.output == "density" else last
     else:
-        limits = np.append(safe_reach(network), np.full(len(network.classes), largest))
-        usable = _all_below(distances.concatenate(logs), limits)
+        terms = (
+            _marginal_exponents(network, cells, centred, activations)
+            if cells
+            else _exponents(network.layers, centred, activations, sums_squares)
+        )
+        logs = segment_log_sum_exp(terms, bounds)
+    # One term that is NaN spoils the whole row, or its class would score zero and a rival be certified.
+    if bounds is not None and network.layers[0].activation == SQUARE:
+        # Squares hide no NaN or infinity, and so spare the commonest network a test of the row itself.
+        usable = terms.row_sum() < float(largest)
+    else:
+        limits = np.append(safe_reach(network), np.full(terms.shape[1], largest))
+        usable = _all_below(distances.concatenate(terms), limits)
     logs = logs + network.log_scale if network.log_scale else logs
     if cells:
         usable &= cells.are_few
@@ -94,16 +100,14 @@ def _log_jacobian(columns: Columns, rows: Value) -> Value:
     return within.linear(constant(table.logs[None]))
 
 
-def _log_scores(network: Network, centred: Value, activations: Activations, sums_squares: bool) -> Value:
-    layers = network.layers
-    if (bounds := network.log_sum_exp_bounds) is not None:
-        if sums_squares and (run := _squares_in_each_sum(layers[:-1])):  # which saves a pass over the units
-            whitened = _affine(layers[-3], _run(layers[:-3], centred, activations))
-            distances = whitened.reshape(run).row_squares().reshape(layers[-2].outputs)
-            return segment_log_sum_exp(weights(layers[-2].bias) - distances, bounds)
-        return segment_log_sum_exp(_affine(layers[-2], _run(layers[:-2], centred, activations)), bounds)
-    last = _run(layers, centred, activations)
-    return last.map("relu").map("log") if network.output == "density" else last
+def _exponents(
+    layers: Sequence[Layer], centred: Value, activations: Activations, sums_squares: bool
+) -> Value:
+    """What goes into the exponentials, where the layers end in their sums."""
+    if sums_squares and (run := _squares_in_each_sum(layers[:-1])):  # which saves a pass over the units
+        whitened = _affine(layers[-3], _run(layers[:-3], centred, activations))
+        return weights(layers[-2].bias) - whitened.reshape(run).row_squares().reshape(layers[-2].outputs)
+    return _affine(layers[-2], _run(layers[:-2], centred, activations))
 
 
 def _squares_in_each_sum(layers: Sequence[Layer]) -> int:
@@ -114,12 +118,13 @@ def _squares_in_each_sum(layers: Sequence[Layer]) -> int:
     return 0
 
 
-def _marginal_scores(network: Network, cells: BlankCells, centred: Value, activations: Activations) -> Value:
+def _marginal_exponents(
+    network: Network, cells: BlankCells, centred: Value, activations: Activations
+) -> Value:
     *front, whitening, summing, _ = network.layers
     inputs, multiply = _run(front, centred, activations), partial(_chain, whitening.factors)
     whitened, gains = cells.projected(whitening, multiply, inputs, summing.outputs)
-    assert network.log_sum_exp_bounds is not None
-    return segment_log_sum_exp(_affine(summing, whitened * whitened) + gains, network.log_sum_exp_bounds)
+    return _affine(summing, whitened * whitened) + gains
 
 
 def _decisions(network: Network, rows: Value, log_joint: Value) -> dict[str, Value]:

@@ -21,18 +21,22 @@ def segment_sum(values: Value, bounds: np.ndarray) -> Value:
 
 
 def segment_log_sum_exp(logs: Value, bounds: np.ndarray) -> Value:
-    """A term that has overflowed may make its row NaN.
+    """Minus infinity stands for zero. A NaN may spread along its row, or vanish, so test for one first.
 
     Runtimes' own operator overflows, or mishandles minus infinity, so the maximum is subtracted here.
     """
     sizes, lowest = np.diff(bounds), float(np.finfo(logs.dtype).min)
-    are_short = len(sizes) > 1 and 1 < sizes.max() < _LONG_RUN
-    if not are_short or len(sizes) * bounds[-1] > _LARGEST_MEMBERSHIP:
-        return _reduce(logs, bounds, _row_log_sum_exp, lowest)
-    members = np.repeat(np.eye(len(sizes)), sizes, axis=1)  # (runs, columns)
-    tops = _reduce(logs, bounds, Value.row_max, lowest)
-    ratios = (logs - tops.linear(constant(members.T, logs.dtype))).map("exp")
-    return tops + ratios.linear(constant(members, logs.dtype)).map("log")
+    if sizes.max() == 1:
+        return logs
+    finite = logs.combine("maximum", lowest)  # padding multiplies by 0, and −∞ · 0 is NaN
+    if len(sizes) == 1 or sizes.max() >= _LONG_RUN or len(sizes) * bounds[-1] > _LARGEST_MEMBERSHIP:
+        sums = _reduce(finite, bounds, _row_log_sum_exp, lowest)
+    else:
+        members = np.repeat(np.eye(len(sizes)), sizes, axis=1)  # (runs, columns)
+        tops = _reduce(finite, bounds, Value.row_max, lowest)
+        ratios = (finite - tops.linear(constant(members.T, logs.dtype))).map("exp")
+        sums = tops + ratios.linear(constant(members, logs.dtype)).map("log")
+    return sums.where(sums > lowest, -np.inf)
 
 
 def _row_log_sum_exp(logs: Value) -> Value:

@@ -23,13 +23,13 @@ METADATA_NAME = "gmmnet"
 MAX_BYTES = 2**31 - 2**24  # a flatbuffer's limit, less room for the operators and the description
 
 _UNDERFLOW = -200.0  # any exponent below this gives 0 in float32
-_TYPES = {"float32": "FLOAT32", "float64": "FLOAT32", "int32": "INT32", "int64": "INT64", "bool": "BOOL"}
 
 # The builtin operator, then its options' table and fields, then a constant that it takes as a last input.
 _OPERATORS: dict[str, tuple[str, str | None, dict[str, Any], Any]] = {
     "abs": ("ABS", None, {}, None),
     "add": ("ADD", "AddOptions", {}, None),
     "and": ("LOGICAL_AND", None, {}, None),
+    "bitcast": ("BITCAST", None, {}, None),
     "cast": ("CAST", None, {}, None),
     "concatenate": ("CONCATENATION", "ConcatenationOptions", {"axis": 1}, None),
     "divide": ("DIV", "DivOptions", {}, None),
@@ -57,6 +57,7 @@ _OPERATORS: dict[str, tuple[str, str | None, dict[str, Any], Any]] = {
 
 def write(network: Network, path: Path) -> None:
     outputs = named_outputs(network, spelled_out(_exp))
+    outputs["label"] = _exact_labels(outputs["label"])
     values = in_order(outputs.values())
     size = stored_bytes(values)
     limits.check_limit(size, MAX_BYTES, "bytes in one TFLite file", "Compile a smaller network.")
@@ -69,6 +70,18 @@ def write(network: Network, path: Path) -> None:
     builder = flatbuffers.Builder(size + 2**16)
     builder.Finish(model.Pack(builder), file_identifier=b"TFL3")
     path.write_bytes(builder.Output())
+
+
+def _exact_labels(labels: Value) -> Value:
+    """LiteRT cannot look up a float64 or a uint64, so those that float32 would round go as their bits."""
+    table, positions = labels.operands
+    classes = table.detail
+    if classes.dtype.name not in ("float64", "uint64"):
+        return labels
+    narrow = constant(classes, np.float32).detail
+    if classes.dtype.kind == "f" and (narrow == classes).all():
+        return positions.look_up(narrow)
+    return Value("bitcast", (positions.look_up(classes.view(np.int64)),), labels.shape, classes.dtype)
 
 
 def _exp(z: Value) -> Value:
@@ -98,7 +111,9 @@ class _File:
                 "Tensor",
                 name=f"{value.operation}_{position}",
                 shape=list(value.shape),
-                type=getattr(schema.TensorType, _TYPES.get(value.dtype.name, "STRING")),
+                type=getattr(
+                    schema.TensorType, "STRING" if value.dtype.kind == "U" else value.dtype.name.upper()
+                ),
                 buffer=self.add_buffer(_encoded(value.detail)) if is_stored else 0,
             )
         )
@@ -186,7 +201,7 @@ def _table(kind: str, /, **fields: Any) -> Any:
 def _encoded(array: np.ndarray) -> np.ndarray:
     """A tensor's bytes. Text is a count, the offset of each string and of the end, and then the strings."""
     if array.dtype.kind != "U":
-        return np.frombuffer(array.astype(_TYPES[array.dtype.name].lower()).tobytes(), np.uint8)
+        return np.frombuffer(array.tobytes(), np.uint8)
     texts = [text.encode() for text in array.tolist()]
     offsets = np.cumsum([4 * (len(texts) + 2), *map(len, texts)])
     return np.frombuffer(np.array([len(texts), *offsets], "<i4").tobytes() + b"".join(texts), np.uint8)
