@@ -44,6 +44,9 @@ def test_a_header_finds_the_codes_that_encode_finds(tmp_path):
         "true",
         "7",
         "7.0",
+        *("tRUE", "TRUE\u2003", "truer", "T", "\x14rue", "e\u0301lm", "élm\u200b", "élm\U00082000"),
+        *(f"{space}élm{space * 2}" for space in map(chr, range(1, 2**14)) if space.isspace()),
+        *(f"élm{chr(point)}" for point in (8, 14, 27, 33, 0x84, 0x86, 0xA1, 0x180E, 0x1FFF, 0x202A, 0xFEFF)),
     ]
     found = [[look_up(column, text.encode() if text else None) for column in (0, 1)] for text in texts]
     assert found == MIXTURE.encode([[text, text] for text in texts]).tolist()

@@ -1,11 +1,16 @@
 """What a header holds for categorical and warped columns, outside its layers."""
 
+import unicodedata
+from dataclasses import dataclass
+
 import numpy as np
 
 from gmmnet.columns import Columns, Levels
 from gmmnet.columns.levels import spelling
 from gmmnet.exporters.c.stages import positions
 from gmmnet.network import readout
+
+_CASELESS = ("true", "false")  # as in `spelling`
 
 
 def tables(columns: Columns, dtype: np.dtype) -> dict[str, np.ndarray]:
@@ -21,18 +26,52 @@ def tables(columns: Columns, dtype: np.dtype) -> dict[str, np.ndarray]:
     return found
 
 
-def spellings(columns: Columns) -> list[tuple[int, int, str]]:
-    """(column, code, text) for every text that has a code. A C string ends at a null, so cannot hold one."""
-    return [
-        (index, code, text)
-        for index, levels in columns.levels.items()
-        for text, code in _codes(levels).items()
-        if "\0" not in text
-    ]
+@dataclass(frozen=True, eq=False)
+class Spellings:
+    """Every text that has a code, as tables that can stay in flash."""
+
+    tables: dict[
+        str, np.ndarray
+    ]  # the texts end to end, each with a null after it, and each one's column and code
+    count: int
+    caseless: int  # how many of the first ones match in any case
+
+    @staticmethod
+    def of(columns: Columns) -> "Spellings":
+        entries = [
+            (index, code, text)
+            for index, levels in columns.levels.items()
+            for text, code in _codes(levels).items()
+            if "\0" not in text  # which would end a C string
+        ]
+        if not entries:
+            return Spellings({}, 0, 0)
+        indices, codes, texts = zip(
+            *sorted(entries, key=lambda entry: entry[2] not in _CASELESS), strict=True
+        )
+        encoded = "".join(f"{text}\0" for text in texts).encode(errors="backslashreplace")
+        tables = {"spellings": np.frombuffer(encoded, np.uint8)}
+        tables |= {"spelling_columns": _narrowest(indices), "spelling_codes": _narrowest(codes)}
+        return Spellings(tables, len(texts), sum(text in _CASELESS for text in texts))
+
+    @property
+    def is_space(self) -> str:
+        """A C condition on the code point c. Unicode has no space past the first 2^16."""
+        spaces = np.array([point for point in range(2**16) if chr(point).isspace()])
+        runs = np.split(spaces, np.flatnonzero(np.diff(spaces) > 1) + 1)
+        return " || ".join(
+            f"c == {run[0]:#x}" if len(run) == 1 else f"(c >= {run[0]:#x} && c <= {run[-1]:#x})"
+            for run in runs
+        )
 
 
 def _codes(levels: Levels) -> dict[str, int]:
-    """`spelling` unifies some texts. C only compares, so their usual forms are listed."""
-    texts = [form for text in levels.lookup for form in (text, text.title(), text.upper(), f"{text}.0")]
-    texts += [str(value).strip() for value in (*levels.values, *levels.pooled) if value is not None]
+    """`spelling` unifies some texts. C only compares, so a whole number's and an accent's other forms are listed."""
+    texts = [
+        form for text in levels.lookup for form in (text, f"{text}.0", unicodedata.normalize("NFD", text))
+    ]
     return {text: levels.lookup[spelling(text)] for text in texts if spelling(text) in levels.lookup}
+
+
+def _narrowest(values: tuple[int, ...]) -> np.ndarray:
+    return np.array(values, np.uint8) if max(values) < 2**8 else positions(np.array(values))

@@ -59,7 +59,6 @@ def write(network: Network, path: Path) -> None:
     header = environment.get_template(template).render(
         name=name,
         network=network,
-        spellings=c_columns.spellings(network.header.columns),
         types=C_TYPES,
         labels=[str(label) for label in network.classes.tolist()],
         constant_bytes=size,
@@ -79,7 +78,11 @@ def constant_bytes(network: Network) -> int:
 
 def _contents(network: Network) -> tuple[str, Tables, dict[str, Any]]:
     """The template, its constants, and what else it needs to know."""
-    return _integer_contents(network) if isinstance(network, IntegerNetwork) else _float_contents(network)
+    spellings = c_columns.Spellings.of(network.header.columns)
+    template, tables, facts = (
+        _integer_contents(network) if isinstance(network, IntegerNetwork) else _float_contents(network)
+    )
+    return template, [*tables, *spellings.tables.values()], facts | {"spellings": spellings}
 
 
 def _float_contents(network: Network) -> tuple[str, Tables, dict[str, Any]]:

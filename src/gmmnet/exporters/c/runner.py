@@ -6,9 +6,11 @@ import re
 import shlex
 import shutil
 import subprocess
+import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -111,11 +113,36 @@ def open_file(path: Path) -> Iterator[Runtime]:
 
 
 def _find_compiler() -> list[str]:
-    chosen = shlex.split(os.environ.get("CC", ""))
-    for command in [chosen] if chosen else [["cc"], ["gcc"], ["clang"]]:
-        if shutil.which(command[0]):
+    """The first that builds programs for this machine. In a firmware project, CC often names one that does not."""
+    chosen = _words(os.environ.get("CC", ""))
+    if chosen and not shutil.which(chosen[0]):
+        raise MissingRuntimeError(
+            f"Running a header needs a C compiler, and CC names {chosen[0]}, which is not found."
+        )
+    for command in (chosen, ["cc"], ["gcc"], ["clang"]):
+        if command and shutil.which(command[0]) and _builds_for_this_machine(*command):
             return command
     raise MissingRuntimeError("Running a header needs a C compiler. Install gcc or clang, or name one in CC.")
+
+
+def _words(command: str) -> list[str]:
+    """A bare path may hold spaces, and on Windows no backslash is an escape."""
+    if shutil.which(command):
+        return [command]
+    return shlex.split(command.replace("\\", "\\\\") if sys.platform == "win32" else command)
+
+
+@cache
+def _builds_for_this_machine(*compiler: str) -> bool:
+    with tempfile.TemporaryDirectory(prefix="gmmnet-") as folder:
+        source, program = Path(folder, "main.c"), Path(folder, "main.exe")
+        source.write_text("int main(void) { return 0; }\n")
+        try:
+            _call([*compiler, "-std=c99", str(source), "-o", str(program), "-lm"])
+            _call([str(program)])
+        except (OSError, RuntimeError):
+            return False
+    return True
 
 
 def _call(command: list[str], given: bytes = b"") -> bytes:
