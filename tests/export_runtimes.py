@@ -23,7 +23,7 @@ def program(name):
 
 
 def exported(network, path, plain=False):
-    gmmnet.export(network, path, plain=plain)
+    gmmnet.export(network, path, plain=plain, verify=False)  # the caller runs it
     return str(path)
 
 

@@ -5,7 +5,6 @@ import subprocess
 import numpy as np
 
 import export_runtimes as runtimes
-import gmmnet
 import reference
 from definition_one import at_knots, log_jacobian
 
@@ -34,7 +33,7 @@ int main(void) {
 
 def in_c(network, folder, rows, options=SANITISED, compiler="cc"):
     """Each row's index, certified and outlier, and then (rows, classes) of low, score and high."""
-    gmmnet.export(network, folder / "model.h")
+    runtimes.exported(network, folder / "model.h")
     (folder / "main.c").write_text(_PROGRAM)
     command = [runtimes.program(compiler), *runtimes.STRICT_C, *options, "main.c", "-o", "main"]
     subprocess.run(command, cwd=folder, check=True)

@@ -53,7 +53,7 @@ class Outcome:
 def run_on_board(network: gmmnet.Network, rows: np.ndarray, name: str, optimise: str = "-O2") -> Outcome:
     board, runner = BOARDS[name], _run_avr if name == "avr" else _run_cortex
     with tempfile.TemporaryDirectory() as folder:
-        gmmnet.export(network, Path(folder, "model.h"))
+        gmmnet.export(network, Path(folder, "model.h"), verify=False)  # it is about to be run
         options = [*board.options.split(), *STRICT.split(), optimise]
         flash, runs = runner(board, options, np.ascontiguousarray(rows, "<f4"), Path(folder))
     work, best, certified, score = np.concatenate([run[:-1] for run in runs]).reshape(len(rows), 4).T

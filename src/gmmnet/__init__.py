@@ -14,12 +14,13 @@ if TYPE_CHECKING:
     from gmmnet.base.errors import RefusalError
     from gmmnet.compiler import compare, compile
     from gmmnet.estimators import GaussianMixture, MixtureClassifier, MixtureDensity
-    from gmmnet.exporters import export, to_torch
+    from gmmnet.exporters import to_torch
     from gmmnet.mixture import Mixture
     from gmmnet.mixture.importers import from_sklearn
     from gmmnet.network import Network
     from gmmnet.network.certificate import Certificate
     from gmmnet.storage import load, save
+    from gmmnet.tasks.delivery import export
     from gmmnet.tasks.workflows import evaluate, verify, write_report
 
 __version__ = "0.2.0"
@@ -56,11 +57,12 @@ _HOMES = {
     "compiler": ["compare", "compile"],
     "base.errors": ["RefusalError"],
     "estimators": ["GaussianMixture", "MixtureClassifier", "MixtureDensity"],
-    "exporters": ["export", "to_torch"],
+    "exporters": ["to_torch"],
     "mixture.importers": ["from_sklearn"],
     "mixture": ["Mixture"],
     "network": ["Network"],
     "storage": ["load", "save"],
+    "tasks.delivery": ["export"],
     "tasks.workflows": ["evaluate", "verify", "write_report"],
 }
 

@@ -48,7 +48,9 @@ def upgrade_description(description: dict[str, Any]) -> dict[str, Any]:
     is_mixture = description["model"] == "mixture"
     upgraded = description | _header_fields(description, description["labels" if is_mixture else "classes"])
     if (certificate := description.get("certificate")) and certificate["type"] == "mixture":
-        upgraded["certificate"] = {"float64_rows": False} | certificate
+        certificate = {"float64_rows": False} | certificate
+    if certificate:
+        upgraded["certificate"] = certificate | {"crossable_knots": False}  # the network works it out again
     return upgraded
 
 

@@ -69,8 +69,8 @@ def test_an_integer_network_goes_through_every_command(command):
 
 
 def test_a_file_that_fails_is_not_put_in_place(command, mixture, monkeypatch):
-    shifted, export = gmmnet.compile(mixture.replace(means=mixture.means + 0.3)), exporters.export
-    monkeypatch.setattr(exporters, "export", lambda _network, path, plain: export(shifted, path, plain))
+    shifted, export = gmmnet.compile(mixture.replace(means=mixture.means + 0.3)), exporters.write
+    monkeypatch.setattr(exporters, "write", lambda _network, path, plain: export(shifted, path, plain))
     Path("n.onnx").write_text("old")
     assert "was not written" in command("compile m.gmmnet -o n.onnx", status=1).err
     assert Path("n.onnx").read_text() == "old"

@@ -87,7 +87,7 @@ def test_each_runtimes_functions_are_as_accurate_as_the_proof_assumes(name, runt
 
 def build(folder, command, kind="exact", dtype="float32"):
     """The compiler's complaints, if it refuses."""
-    gmmnet.export(gmmnet.compile(random_mixture(0), kind, dtype=dtype), folder / "model.h")
+    runtimes.exported(gmmnet.compile(random_mixture(0), kind, dtype=dtype), folder / "model.h")
     real = "float" if dtype == "float32" else "double"
     source = f'#include "model.h"\nint run(const {real} *x, {real} *s) {{ return model_predict(x, s); }}\n'
     (folder / "main.c").write_text(source)

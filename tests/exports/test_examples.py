@@ -97,7 +97,7 @@ def test_a_float_header_keeps_its_certificate_on_an_avr(kind):
     ids=["plain", "mixed", "integer"],
 )
 def test_a_header_states_its_stack(mixture, kind, dtype, board, optimise, tmp_path):
-    gmmnet.export(network := gmmnet.compile(mixture, kind, dtype=dtype), tmp_path / "model.h")
+    runtimes.exported(network := gmmnet.compile(mixture, kind, dtype=dtype), tmp_path / "model.h")
     stated = int(re.search(r"at most about (\d+) bytes", (tmp_path / "model.h").read_text())[1])
     used = board_runner(board)(network, mixture.sample(5, 0)[0], optimise=optimise).stack
     assert used <= stated

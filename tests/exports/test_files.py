@@ -82,8 +82,8 @@ def test_triangles_are_packed(tmp_path):
 
 @pytest.mark.parametrize("compiler", [("cc", *runtimes.STRICT_C), ("c++", "-std=c++17", "-Wall", "-Werror")])
 def test_two_headers_share_a_program_and_keep_their_text(compiler, tmp_path):
-    gmmnet.export(compiled(columns=1).replace(columns=['*/"\\??/%d é']), tmp_path / "first.h")
-    gmmnet.export(compiled("sigmoid", "float64", columns=1), tmp_path / "2nd model.h")
+    runtimes.exported(compiled(columns=1).replace(columns=['*/"\\??/%d é']), tmp_path / "first.h")
+    runtimes.exported(compiled("sigmoid", "float64", columns=1), tmp_path / "2nd model.h")
     source = r"""
         #include <stdio.h>
         #include "first.h"
@@ -101,7 +101,7 @@ def test_two_headers_share_a_program_and_keep_their_text(compiler, tmp_path):
 
 def test_a_header_states_its_working_memory_which_is_far_below_its_units(tmp_path):
     network = compiled("relu", columns=8, components=60)
-    gmmnet.export(network, tmp_path / "model.h")
+    runtimes.exported(network, tmp_path / "model.h")
     stated = re.search(r"keeps (\d+) bytes", (tmp_path / "model.h").read_text())[1]
     source = (
         '#include <stdio.h>\n#include "model.h"\nint main(void) { printf("%d", (int)sizeof(model_work)); }\n'
@@ -111,7 +111,7 @@ def test_a_header_states_its_working_memory_which_is_far_below_its_units(tmp_pat
 
 
 def test_a_header_will_not_build_with_fast_math(tmp_path):
-    gmmnet.export(compiled(), tmp_path / "model.h")
+    runtimes.exported(compiled(), tmp_path / "model.h")
     with pytest.raises(subprocess.CalledProcessError) as failure:
         run_c(tmp_path, '#include "model.h"\nint main(void) { return 0; }\n', ("cc", "-ffast-math"))
     assert b"voids the certificate" in failure.value.stderr

@@ -45,7 +45,7 @@ def device(classifier):
 
 def compiled_bytes(network, folder):
     """The sum of `sizeof` over the header's arrays of numbers."""
-    gmmnet.export(network, folder / "model.h")
+    runtimes.exported(network, folder / "model.h")
     names = re.findall(r"^static const \w+ (model_\w+)\[", (folder / "model.h").read_text(), re.M)
     total = " + ".join(f"sizeof {name}" for name in names)
     program = f'#include <stdio.h>\n#include "model.h"\nint main(void) {{ printf("%zu", {total}); }}'

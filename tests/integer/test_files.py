@@ -70,7 +70,7 @@ def test_a_file_that_could_overflow_or_stray_is_refused(name, value, tmp_path):
 
 @pytest.mark.parametrize(("family", "entries"), [("full", 20 * 528), ("tied", 528), ("diag", 20 * 32)])
 def test_weights_are_packed_and_the_header_states_its_bytes(family, entries, tmp_path):
-    gmmnet.export(
+    runtimes.exported(
         gmmnet.compile(random_mixture(0, 32, 20, family=family), dtype="int8"), tmp_path / "model.h"
     )
     text = (tmp_path / "model.h").read_text()
@@ -82,7 +82,9 @@ def test_weights_are_packed_and_the_header_states_its_bytes(family, entries, tmp
 @pytest.mark.slow
 @pytest.mark.parametrize("family", FAMILIES)
 def test_scoring_needs_no_float_and_no_library(family, tmp_path):
-    gmmnet.export(gmmnet.compile(mixture_with("mixed", family=family), dtype="int16"), tmp_path / "model.h")
+    runtimes.exported(
+        gmmnet.compile(mixture_with("mixed", family=family), dtype="int16"), tmp_path / "model.h"
+    )
     source = (
         '#include "model.h"\nint run(const int16_t *q, model_result *r) { return model_predict(q, r); }\n'
     )

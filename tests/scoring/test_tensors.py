@@ -77,6 +77,20 @@ def test_reduced_precision_is_off_inside_and_restored_after():
     np.testing.assert_allclose(log_joint.numpy(), reference.log_joint(mixture, X.numpy()), rtol=1e-5)
 
 
+def test_reduced_precision_stays_off_until_the_last_of_two_calls_ends():
+    first, second = (spaces.space_of(torch.zeros(1)).computing() for _ in range(2))
+    products = torch.backends.cuda.matmul
+    torch.set_float32_matmul_precision("high")
+    try:
+        first.__enter__()
+        with second:
+            first.__exit__(None, None, None)
+            assert (products.fp32_precision, products.allow_tf32) == ("ieee", False)
+        assert (products.fp32_precision, torch.get_float32_matmul_precision()) == ("tf32", "high")
+    finally:
+        torch.set_float32_matmul_precision("highest")
+
+
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("family", FAMILIES)
 def test_the_e_step_equals_the_compiled_one(family, device):

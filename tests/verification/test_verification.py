@@ -33,7 +33,7 @@ def written(network, folder, suffix=".gmmnet", plain=False):
         pytest.importorskip("ai_edge_litert")
     if suffix == ".h":
         runtimes.program("cc")
-    gmmnet.save(network, path) if suffix == ".gmmnet" else gmmnet.export(network, path, plain=plain)
+    gmmnet.save(network, path) if suffix == ".gmmnet" else runtimes.exported(network, path, plain)
     return path
 
 

@@ -1,8 +1,9 @@
 """Writing a file so that its path holds either the old content or all of the new."""
 
 import os
+import secrets
 import shutil
-import tempfile
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -34,8 +35,10 @@ def atomic_output(path: StrPath) -> Iterator[Path]:
     target = destination.resolve()  # write through a symbolic link, as opening it would
     if target.exists() and not os.access(target, os.W_OK):
         raise RefusalError(f"Cannot write {path}: it is read-only.")
+    workspace = target.parent / f".gmmnet-draft-{secrets.token_hex(8)}"
     try:
-        workspace = Path(tempfile.mkdtemp(prefix=".gmmnet-draft-", dir=target.parent))
+        # On Windows a private folder's files stay private when they are moved out of it.
+        workspace.mkdir(0o777 if sys.platform == "win32" else 0o700)
     except OSError as error:
         raise RefusalError(f"Cannot write {path}: {target.parent}: {error.strerror}.") from error
     try:

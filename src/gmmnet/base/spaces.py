@@ -5,8 +5,9 @@ Asking whether something is a tensor never imports PyTorch.
 """
 
 import sys
+import threading
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -92,16 +93,46 @@ class TensorSpace(ArraySpace):
     @contextmanager
     def computing(self) -> Iterator[None]:
         """Turns off autocast, and TF32 or bfloat16 products, which keep only ten or seven bits."""
-        root = self.xp.backends
-        with ExitStack() as restoring, self.xp.autocast(self.device.type, enabled=False):
-            # A setting reads as its parent's unless it was set, so parents go first and children stay unset.
-            for setting in (root, root.cudnn, root.mkldnn, root.cuda.matmul, root.mkldnn.matmul):
-                if setting.fp32_precision in ("tf32", "bf16"):
-                    restoring.callback(setattr, setting, "fp32_precision", setting.fp32_precision)
-                    setting.fp32_precision = "ieee"
+        with _FULL_PRECISION, self.xp.autocast(self.device.type, enabled=False):
             yield
 
 
+class _FullPrecision:
+    """The setting belongs to the whole process, so the first call in makes it and the last out undoes it."""
+
+    def __init__(self) -> None:
+        self._lock, self._calls, self._restoring = threading.Lock(), 0, ExitStack()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._calls:
+                self._set(sys.modules["torch"])
+            self._calls += 1
+
+    def __exit__(self, *_error: object) -> None:
+        with self._lock:
+            self._calls -= 1
+            if not self._calls:
+                self._restoring.close()
+
+    def _set(self, torch: Any) -> None:
+        root = torch.backends
+        products = root.cuda.matmul, root.mkldnn.matmul
+        # PyTorch has two interfaces to this, and raises an error at whoever reads them while they disagree.
+        with suppress(RuntimeError):
+            if (older := torch.get_float32_matmul_precision()) != "highest":
+                for setting in products:
+                    self._restoring.callback(setattr, setting, "fp32_precision", setting.fp32_precision)
+                self._restoring.callback(torch.set_float32_matmul_precision, older)
+                torch.set_float32_matmul_precision("highest")
+        # A setting reads as its parent's unless it was set, so parents go first and children stay unset.
+        for setting in (root, root.cudnn, root.mkldnn, *products):
+            if setting.fp32_precision in ("tf32", "bf16"):
+                self._restoring.callback(setattr, setting, "fp32_precision", setting.fp32_precision)
+                setting.fp32_precision = "ieee"
+
+
+_FULL_PRECISION = _FullPrecision()
 HOST = ArraySpace()
 
 
@@ -111,7 +142,12 @@ def is_tensor(X: object) -> bool:
 
 
 def space_of(rows: Any) -> ArraySpace:
-    return TensorSpace(rows.device) if is_tensor(rows) else HOST
+    return TensorSpace(_working_device(rows)) if is_tensor(rows) else HOST
+
+
+def _working_device(tensor: Any) -> Any:
+    """Labels, warps and EM need float64, which an Apple GPU does not have."""
+    return sys.modules["torch"].device("cpu") if tensor.device.type == "mps" else tensor.device
 
 
 def precision_of(rows: Any) -> type[np.floating]:
@@ -121,7 +157,7 @@ def precision_of(rows: Any) -> type[np.floating]:
 
 
 def dense_tensor(tensor: Any) -> Any:
-    """A caller's tensor, checked and cut off from any gradient."""
+    """A caller's tensor, checked, cut off from any gradient, and on the device that will work on it."""
     if (
         str(tensor.layout) != "torch.strided"
         or tensor.is_complex()
@@ -129,7 +165,7 @@ def dense_tensor(tensor: Any) -> Any:
         or tensor.is_quantized
     ):
         raise RefusalError(f"A tensor must be dense and real, not {tensor.dtype} in {tensor.layout} layout.")
-    return tensor.detach()
+    return tensor.detach().to(_working_device(tensor))
 
 
 def to_host(values: Any) -> Any:

@@ -1,5 +1,6 @@
 """Results on stdout; notices and progress bars on stderr. No text of the user's can drive the terminal."""
 
+import errno
 import io
 import json
 import logging
@@ -75,6 +76,8 @@ def _writing_to_stdout() -> Iterator[None]:
     except OSError as error:
         with open(os.devnull, "wb") as nowhere:
             os.dup2(nowhere.fileno(), sys.stdout.fileno())
+        if sys.platform == "win32" and error.errno == errno.EINVAL:  # its word for a closed pipe
+            raise BrokenPipeError(errno.EPIPE, os.strerror(errno.EPIPE)) from error
         error.filename = "standard output"
         raise
 

@@ -12,6 +12,7 @@ from gmmnet.base.spaces import space_of
 
 _FARTHEST = 1e300  # a finite cell must stay finite; its square overflows all the same
 _NO_TAIL = 30  # deviations, past which a Gaussian has no mass that could show in a sum
+_LARGEST_MOVE = 1 / 8  # of the distance to the next knot
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +43,13 @@ class Warp:
     def inverse(self) -> "Warp":
         return Warp(self.heights, self.knots)
 
+    @property
+    def survives_float32(self) -> bool:
+        """Whether every float64 cell stays on its own piece when it is rounded to float32."""
+        knots = self.knots[1:-1]
+        are_borders = (_single(knots) >= knots) & (_single(np.nextafter(knots, -np.inf)) < knots)
+        return bool((are_borders & (np.abs(knots) > np.finfo(np.float32).tiny)).all())
+
     def apply(self, values: Any) -> tuple[Any, Any]:
         """Float64 values, in an array or a tensor, to their heights and the log of the slope there.
 
@@ -68,3 +76,25 @@ class Warp:
     @cached_property
     def _pieces(self) -> tuple[np.ndarray, ...]:
         return self.knots[:-1], self.heights[:-1], self.slopes, np.log(self.slopes)
+
+
+def between_float32s(knots: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Increasing knots, each moved to a place where rounding to float32 changes direction.
+
+    The Jacobian jumps at a knot, but no cell is rounded across such a place. Each knot also ends at least a
+    float32 step from the value that it was put beside, on the same side. It stays where it is if float32 is
+    too coarse to tell it from its neighbours.
+    """
+    sides = np.where(knots < values, -1, 1)
+    with np.errstate(over="ignore", invalid="ignore"):
+        clearance = np.maximum(np.abs(knots - values), 2 * np.abs(np.spacing(_single(values))))
+        nearest = _single(values + sides * clearance)
+        halfway = (nearest.astype(np.float64) + np.nextafter(nearest, _single(sides * np.inf))) / 2
+        moved = np.where(_single(halfway) > halfway, halfway, np.nextafter(halfway, np.inf))  # a tie goes up
+        room = np.minimum(np.diff(knots, prepend=-np.inf), np.diff(knots, append=np.inf))
+        return np.where(np.abs(moved - knots) < _LARGEST_MOVE * room, moved, knots)
+
+
+def _single(values: np.ndarray) -> np.ndarray:
+    with np.errstate(over="ignore"):
+        return values.astype(np.float32)

@@ -16,15 +16,18 @@ from gmmnet.integer.network import INTEGER_DTYPES
 from gmmnet.network import Network
 from gmmnet.network.activations import ACTIVATIONS
 
-__all__ = ["export", "to_torch"]
+__all__ = ["to_torch", "write"]
 
 
-def export(network: Network, path: StrPath, plain: bool = False) -> None:
-    """Write `network` as ONNX (.onnx), a C99 header (.h) or TFLite (.tflite), as the suffix says.
+def write(network: Network, path: StrPath, plain: bool = False) -> None:
+    """As `gmmnet.export`, but the file is not run."""
+    target = checked_target(network, path, plain)
+    with atomic_output(path) as draft:
+        target.function("plain_writer" if plain else "writer")(network, draft)
 
-    With `plain`, an ONNX file is only a chain of dense layers and activations, ending in `scores`.
-    `path` keeps its old content unless the whole file is written.
-    """
+
+def checked_target(network: Network, path: StrPath, plain: bool) -> Target:
+    """The target that the path names, if it can hold this network."""
     _check_exportable(network)
     target = target_of(path, f"Cannot export to {as_path(path).name}: end its name in", EXPORT_SUFFIXES)
     check_dtype(target, network.dtype.name, f"A {Path(path).suffix} file")
@@ -35,8 +38,7 @@ def export(network: Network, path: StrPath, plain: bool = False) -> None:
             f"A {Path(path).suffix} file runs only in {target.only_dtype}, and rounding this {network.dtype} "
             f"network would void its certificate. Compile it with dtype {target.only_dtype}, or use .onnx."
         )
-    with atomic_output(path) as draft:
-        target.function("plain_writer" if plain else "writer")(network, draft)
+    return target
 
 
 def to_torch(network: Network) -> Any:

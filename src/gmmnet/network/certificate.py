@@ -2,15 +2,20 @@
 
 import math
 import textwrap
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import ClassVar, Literal
 
 import numpy as np
 
 from gmmnet.base.errors import RefusalError
 from gmmnet.base.fields import finite_number
+from gmmnet.columns import Columns
 
 _SCOPE = "This compares the network with the mixture. It says nothing of how well either fits real data."
+_KNOTS = (
+    "The exception is a cell that rounding to float32 carries across a knot of its warp. Every class's score "
+    "is then off by the same factor, which changes no label."
+)
 
 
 @dataclass(frozen=True)
@@ -29,6 +34,8 @@ class Certificate:
     excess_risk: float  # how much more often than the mixture the network can err, on the mixture's rows
     rounding: Literal["bounded", "estimated"]  # whether floating-point error is proved to fit in delta
     float64_rows: bool = False  # whether delta also covers rounding a float64 row to the network's type
+    # Whether that rounding can move a cell to another piece of its warp. The network's columns decide it.
+    crossable_knots: bool = field(default=False, compare=False)
     _rows: ClassVar[str] = "rows"  # those that q and the excess risk are about
 
     def __post_init__(self) -> None:
@@ -59,13 +66,19 @@ class Certificate:
             if self.float64_rows
             else "In an export they cover a row only as the file receives it, not any digits that it lost."
         )
+        rows += f" {_KNOTS}" if self.float64_rows and self.crossable_knots else ""
+        label = {
+            "bounded": "A row marked certified has the mixture's label.",
+            "estimated": "If rounding error is as small as estimated, a row marked certified has the "
+            "mixture's label.",
+        }[self.rounding]
         return _paragraphs(
             f"Each class score is within {_percent(self.delta)} of the mixture's wherever the mixture's "
             f"log-score is at least {self.log_threshold:.6g}. Below that threshold it stays small. Of the "
             f"{self._rows} that a class would generate, at most {_percent(self.q)} fall below it for that "
             "class.",
             f"On {self._rows} from the mixture, the network's error rate exceeds the mixture's by at most "
-            f"{_percent(self.excess_risk)}. A row marked certified has the mixture's label.",
+            f"{_percent(self.excess_risk)}. {label}",
             f"{rounding} {rows} Products in TF32 or half precision void them.",
             _SCOPE,
         )
@@ -103,6 +116,7 @@ class IntervalCertificate:
 
     relative: float  # of the worst component. At 1, some component is bounded only by its peak or by zero.
     absolute: float
+    crossable_knots: bool = field(default=False, compare=False)  # as in `Certificate`
     rounding: ClassVar[str] = "bounded"
 
     def __post_init__(self) -> None:
@@ -118,16 +132,31 @@ class IntervalCertificate:
             if self.relative < 1
             else "Some components are bounded on one side only."
         )
+        knots = f" {_KNOTS}" if self.crossable_knots else ""
         return _paragraphs(
             "For each row, the network gives every class an interval that holds the mixture's log-score. "
             f"{width} A row marked certified has the mixture's label.",
             "Rounding error is bounded, that of a float64 row to float32 and then to the int16 grid "
-            "included. A row past the edge of the grid is never certified.",
+            f"included.{knots} A row past the edge of the grid is never certified.",
             _SCOPE,
         )
 
 
 AnyCertificate = Certificate | RegionCertificate | IntervalCertificate
+
+
+def with_conditions(certificate: AnyCertificate, columns: Columns, dtype: np.dtype) -> AnyCertificate:
+    """The same figures, with the conditions that these columns set on a network of this float type."""
+    if isinstance(certificate, RegionCertificate):
+        return certificate
+    is_single = dtype != np.float64 or isinstance(certificate, IntervalCertificate)
+    are_crossable = is_single and not all(warp.survives_float32 for warp in columns.warps)
+    certificate = replace(certificate, crossable_knots=are_crossable)
+    return (
+        certificate.of_complete_rows()
+        if columns.marked and isinstance(certificate, Certificate)
+        else certificate
+    )
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from gmmnet.header import HasHeader, Header
 from gmmnet.network import readout, state
 from gmmnet.network.activations import EXP, IDENTITY, SQUARE
 from gmmnet.network.blanks import Blanks
-from gmmnet.network.certificate import AnyCertificate, Certificate, RowTest
+from gmmnet.network.certificate import AnyCertificate, Certificate, RowTest, with_conditions
 from gmmnet.network.layer import CHUNK_VALUES, Layer
 from gmmnet.scoring.exact import ExactScorer
 from gmmnet.scoring.squares import Squares
@@ -84,8 +84,7 @@ class Network(HasHeader):
         """`stated` has the header's fields."""
         centre = fields.finite_array(centre, "centre")
         header = Header.from_fields(centre.size, classes, **stated)
-        if header.columns.marked and isinstance(certificate, Certificate):
-            certificate = certificate.of_complete_rows()
+        certificate = certificate and with_conditions(certificate, header.columns, centre.dtype)
         vars(self).update(
             kind=str(kind),
             centre=centre,
@@ -147,7 +146,7 @@ class Network(HasHeader):
         return self._map_scores(X, lambda _rows, logs: logspace.softmax(logs))
 
     def certified(self, X: Any) -> np.ndarray:
-        """(rows,): whether the certificate proves that the network's label is the mixture's."""
+        """(rows,): whether the label is the mixture's: proved, unless `rounding` is only estimated."""
         self._require_class_scores("certified")
         test = self.row_test
         return self._map_scores(X, lambda _rows, logs: test.passes(logs))

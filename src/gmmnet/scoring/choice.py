@@ -81,9 +81,16 @@ def falls_back(work: Work) -> Work:
 
 def _give_up(error: Exception) -> None:
     _failures.append(error)
-    if _failures[0] is error:
-        logging.getLogger("gmmnet").warning(
-            "The compiled kernels do not work with this installation of Numba (%s), so gmmnet runs on NumPy, "
-            "which is slower. Upgrade gmmnet, or install an older Numba.",
-            str(error).strip().partition("\n")[0][:200],
+    if _failures[0] is not error:
+        return
+    warn = logging.getLogger("gmmnet").warning
+    if os.environ.get("NUMBA_DISABLE_JIT", "0") != "0":
+        warn(
+            "NUMBA_DISABLE_JIT is set, so gmmnet runs on NumPy, which is slower. Unset it to use the kernels."
         )
+        return
+    warn(
+        "The compiled kernels do not work with this installation of Numba (%s), so gmmnet runs on NumPy, "
+        "which is slower. Upgrade gmmnet, or install an older Numba.",
+        str(error).strip().partition("\n")[0][:200],
+    )

@@ -1,11 +1,13 @@
 """Writes a network to a file, which is put in place only after it has passed in its real runtime."""
 
+import logging
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from gmmnet import exporters, storage
+from gmmnet import exporters, storage, verification
 from gmmnet.base.errors import RefusalError
+from gmmnet.base.files import StrPath, as_path
 from gmmnet.base.targets import OWN_SUFFIX, Target, target_of
 from gmmnet.compiler.driver import compile_within
 from gmmnet.exporters.runtime import MissingRuntimeError
@@ -13,7 +15,29 @@ from gmmnet.mixture import Mixture
 from gmmnet.models import Model
 from gmmnet.network import Network
 from gmmnet.tasks import outputs
-from gmmnet.verification import Verdict, verify
+from gmmnet.verification import Verdict
+
+_UNREADABLE = MissingRuntimeError("A pipe or a device cannot be read back.")
+
+
+def export(network: Network, path: StrPath, plain: bool = False, verify: bool = True) -> None:
+    """Write `network` as ONNX (.onnx), a C99 header (.h) or TFLite (.tflite), as the suffix says.
+
+    With `plain`, an ONNX file is only a chain of dense layers and activations, ending in `scores`.
+
+    Unless `verify` is false, the new file is first run in its real runtime beside `network`, and is refused
+    if they disagree. Where that runtime is not installed, it is written with a warning. `path` keeps its old
+    content unless the whole file is written.
+    """
+    exporters.checked_target(network, path, plain)
+    if not verify:
+        exporters.write(network, path, plain)
+        return
+    outcome = deliver(network, network, as_path(path), plain)
+    if not isinstance(outcome, Verdict):
+        logging.getLogger("gmmnet").warning("%s was written, but not verified. %s", path, outcome)
+    elif not outcome.passed:
+        raise RefusalError(f"The file failed its verification, so {path} was not written.\n{outcome}")
 
 
 def checked_target(destination: Path, source: Path, plain: bool) -> Target:
@@ -41,9 +65,9 @@ def deliver(network: Network, origin: Model, destination: Path, plain: bool) -> 
         if destination.suffix.lower() == OWN_SUFFIX:
             storage.save(network, draft)
         else:
-            exporters.export(network, draft, plain)
+            exporters.write(network, draft, plain)
         try:
-            outcome = verify(origin, draft)
+            outcome = verification.verify(origin, draft) if draft.is_file() else _UNREADABLE
         except MissingRuntimeError as error:
             outcome = error
         if isinstance(outcome, Verdict) and not outcome.passed:

@@ -93,7 +93,7 @@ class Prober:
         return self._towards(self._owners(count), self._noise(count), np.resize(_FAR_OUT, count))
 
     def overflowing(self, count: int, dtype: str) -> Probes:
-        """Just past where the owner's squares overflow `dtype`. A far wider component may score well there."""
+        """Just past where the owner's squares overflow `dtype`. A far wider one may score well there."""
         owners, noise = self._owners(count), self._noise(count)
         directions = noise / np.linalg.norm(noise, axis=1, keepdims=True)
         return Probes(owners, directions * overflow_radii(count, dtype, self.random), self._codes(owners))

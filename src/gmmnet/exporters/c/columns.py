@@ -30,9 +30,7 @@ def tables(columns: Columns, dtype: np.dtype) -> dict[str, np.ndarray]:
 class Spellings:
     """Every text that has a code, as tables that can stay in flash."""
 
-    tables: dict[
-        str, np.ndarray
-    ]  # the texts end to end, each with a null after it, and each one's column and code
+    tables: dict[str, np.ndarray]  # the texts, each ending in a null, and their columns and codes
     count: int
     caseless: int  # how many of the first ones match in any case
 
@@ -66,7 +64,7 @@ class Spellings:
 
 
 def _codes(levels: Levels) -> dict[str, int]:
-    """`spelling` unifies some texts. C only compares, so a whole number's and an accent's other forms are listed."""
+    """`spelling` unifies some texts. C only compares bytes, so their other forms are listed."""
     texts = [
         form for text in levels.lookup for form in (text, f"{text}.0", unicodedata.normalize("NFD", text))
     ]

@@ -113,7 +113,7 @@ def open_file(path: Path) -> Iterator[Runtime]:
 
 
 def _find_compiler() -> list[str]:
-    """The first that builds programs for this machine. In a firmware project, CC often names one that does not."""
+    """The first that builds for this machine. In a firmware project, CC often names one that does not."""
     chosen = _words(os.environ.get("CC", ""))
     if chosen and not shutil.which(chosen[0]):
         raise MissingRuntimeError(
