@@ -8,6 +8,7 @@ from scipy.stats import chi2, norm
 import gmmnet
 import reference
 from definition_one import probes, standard_normal, violations
+from gmmnet.compiler.staircase import LOGISTIC
 from gmmnet.theory.assumptions import check_assumptions
 from gmmnet.theory.lemmas import (
     classification_error_bound,
@@ -96,6 +97,24 @@ def test_the_staircase_has_the_papers_size():
     network = gmmnet.compile(standard_normal(columns), "staircase", delta, q)
     assert network.certificate.log_threshold == pytest.approx(log_threshold)
     assert network.hidden_units == (4, np.ceil(4 * radius_squared / np.log(1 + delta / 4 / 40)))
+
+
+@pytest.mark.parametrize("columns", [8, pytest.param(64, marks=pytest.mark.slow)])
+def test_the_staircase_holds_at_its_defaults_on_a_plain_gaussian(columns):
+    mixture = standard_normal(columns)
+    network = gmmnet.compile(mixture, "staircase")
+    edge = np.sqrt(-2 * network.certificate.log_threshold - columns * np.log(2 * np.pi))
+    directions = np.eye(columns)[0], np.full(columns, columns**-0.5)  # a pair errs most on the first
+    rows = np.vstack([np.outer([0, 0.3, 0.999, 1.01, 2, 1e6], edge * each) for each in directions])
+    assert network.certificate.rounding == "bounded"
+    assert not violations(
+        network.certificate, network.log_joint(rows), reference.log_joint(mixture, rows)
+    ).any()
+
+
+def test_the_logistic_functions_fourth_derivative_is_within_its_stated_bound():
+    s = expit(np.linspace(-30, 30, 60_001))
+    assert np.abs(s * (1 - s) * (1 - 2 * s) * (1 - 12 * s + 12 * s**2)).max() < LOGISTIC.fourth_derivative
 
 
 def test_lemma_2_matches_its_closed_form():

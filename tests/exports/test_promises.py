@@ -1,6 +1,5 @@
 """An export is run before it is put in place, and its certificate states every condition that it has."""
 
-
 import numpy as np
 import pytest
 

@@ -44,6 +44,15 @@ def test_the_depth_figure_separates_one_hidden_layer_from_two():
 
 
 @pytest.mark.slow
+def test_the_separation_figure_has_three_lines_in_order():
+    columns = columns_of("separation")
+    n, shallow, bound, deep = columns.values()
+    assert (deep == 2 * n + 1).all()
+    assert (shallow > bound)[n <= 12].all()
+    assert (bound > deep)[n >= 8].all()
+
+
+@pytest.mark.slow
 def test_the_localisation_figure_shows_only_two_layers_vanishing():
     columns = columns_of("localisation")
     far, arrow_area = columns["radius"] > 2, 1.9 * 1.1 + 1.6 * 1.4

@@ -27,6 +27,7 @@ _FOLDER = Path("gmmnet-demo")
 
 
 class FigureName(StrEnum):
+    SEPARATION = "separation"
     DEPTH = "depth"
     LOCALISATION = "localisation"
     FIXED_WIDTH = "fixed-width"

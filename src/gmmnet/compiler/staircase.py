@@ -56,6 +56,7 @@ class Staircase:
     third_derivative: float  # M: the third derivative is at most this in size
     decay: float  # η
     curvature_error: float = 0.0  # relative, where the constants were measured and not derived
+    fourth_derivative: float = math.inf  # a bound on its size everywhere, if one is known
 
     def plans(self, problem: Specification) -> Iterator[Plan]:
         count, width = problem.shape
@@ -68,7 +69,10 @@ class Staircase:
         squares = math.log1p(delta / 8)  # nν
         steps = math.ceil(extent / math.log1p(delta / 160))  # K, for ε = δ / 4
         tread = extent / steps  # Δ
-        stretch = self._lemma_10_stretch(math.sqrt(extent) / 2, squares / width)
+        stretch = min(
+            self._lemma_10_stretch(math.sqrt(extent) / 2, squares / width),
+            self._even_stretch(extent, squares),
+        )
         pairs = Pairs(problem.whitening, self.bend, np.full(count, stretch))
         log_scale = float(peaks.max()) - extent / 2
 
@@ -112,6 +116,14 @@ class Staircase:
         needs = 2 / self.radius, 8 * ratio * half_range**2 / (3 * accuracy), 4 * ratio / 3
         return half_range * max(needs)
 
+    def _even_stretch(self, extent: float, accuracy: float) -> float:
+        """Lemma 10's stretch is so large that float64 cancels away the squares from n = 8.
+
+        A pair is even, so it has no cubic term, and errs by at most M₄y⁴ / 12a²σ''. The fourth powers add up
+        to at most g², so this stretch gives all of Corollary 11.
+        """
+        return extent * math.sqrt(self.fourth_derivative / (12 * self.bend.curvature * accuracy))
+
 
 def _log_tail(problem: Specification) -> float:
     """Lemma 15 for each class. Its proof needs only |Σ| ≤ Vⁿ, and the least such V is free of the units."""
@@ -132,7 +144,12 @@ def _log_tail(problem: Specification) -> float:
     )
 
 
-# The logistic function curves most at −acosh 2, and its third derivative is nowhere above 1/8 in size.
+# The logistic function curves most at −acosh 2, its third derivative is nowhere above 1/8 in size,
+# and its fourth peaks at 0.1277.
 LOGISTIC = Staircase(
-    Bend(SIGMOID, -math.acosh(2), math.sqrt(3) / 18), radius=math.inf, third_derivative=1 / 8, decay=1.0
+    Bend(SIGMOID, -math.acosh(2), math.sqrt(3) / 18),
+    radius=math.inf,
+    third_derivative=1 / 8,
+    decay=1.0,
+    fourth_derivative=0.128,
 )

@@ -18,6 +18,7 @@
 - Lemma 15 (so is a mixture's): `mixture_log_threshold`
 - Section 7 (ReLUs need O(n²) units): `gmmnet.compile(mixture, "relu")`
 - Equation 9 (the target): `Bump`
+- Equation 9 by two hidden layers of 2n + 1 units: `deep_network`
 - Theorem 2 (the least error of one hidden layer with bounded weights): `error_bound`
 - Equation 13 (the width that this implies): `width_bound`
 - Remark 8 (ReLUs are covered too): `relu_network`
@@ -41,6 +42,7 @@ from gmmnet.theory.bounds import (
     sufficient_width,
     width_bound,
 )
+from gmmnet.theory.deep import deep_network
 from gmmnet.theory.fixed_width.activation import universal_activation
 from gmmnet.theory.fixed_width.builder import fixed_width_network
 from gmmnet.theory.fixed_width.network import FixedWidthNetwork
@@ -64,6 +66,7 @@ __all__ = [
     "classification_error_bound",
     "correlation_width_bound",
     "cosine_network",
+    "deep_network",
     "distant_point",
     "error_bound",
     "exact_error",

@@ -37,8 +37,9 @@ def exact_error(bump: Bump, network: Network) -> float:
 
 
 def sampled_error(bump: Bump, function: Function, samples: int = 10_000, random_state: Any = 0) -> float:
-    """An unbiased estimate of E (f − μ)² for any `function` from (rows, n) to (rows,), such as `net.scores`.
+    """An unbiased estimate of E (f − μ)² for any `function` from (rows, n) to (rows,).
 
+    The function must be on the bump's own scale, as the `scores` of this package's networks are.
     Half the samples are drawn as inputs are, and half from where μ² times their density lies.
     """
     require_bump(bump)

@@ -3,6 +3,7 @@
 Expand in Hermite polynomials. A unit's part of degree 2j is a multiple of w^⊗2j, which is a matrix of
 rank 1 on the symmetric j-tensors. So N units give rank N at most, and by the Eckart–Young theorem they
 miss all of the bump's part except its N largest eigenvalues. Degree 0 is left out, so an output bias is free.
+This bound is not in the paper, and docs/theory.md proves it.
 """
 
 import math

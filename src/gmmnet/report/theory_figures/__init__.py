@@ -1,4 +1,4 @@
-"""The three figures on depth, each with the numbers that it plots."""
+"""The figures on depth, each with the numbers that it plots."""
 
 from importlib import import_module
 
@@ -8,7 +8,12 @@ from gmmnet.report.theory_figures.sheet import TheoryFigure
 __all__ = ["FIGURE_NAMES", "TheoryFigure", "draw"]
 
 # Imported on use, so that listing the names costs nothing.
-_MODULES = {"depth": "depth", "localisation": "localisation", "fixed-width": "fixed_width"}
+_MODULES = {
+    "separation": "separation",
+    "depth": "depth",
+    "localisation": "localisation",
+    "fixed-width": "fixed_width",
+}
 FIGURE_NAMES = tuple(_MODULES)
 
 

@@ -13,8 +13,6 @@ from threadpoolctl import threadpool_limits
 
 from gmmnet import theory
 from gmmnet.base import progress
-from gmmnet.compiler import compile
-from gmmnet.mixture import Mixture
 from gmmnet.report.style import BLUE, FAINT, INK, MUTED, RED, class_colours, dress
 from gmmnet.report.theory_figures.sheet import Cell, TheoryFigure, blank_figure, caption, name_line
 from gmmnet.theory import Bump, shallow
@@ -43,6 +41,11 @@ class _Experiment:
     legend: str
     colour: str
     marker: str
+
+    def width(self, bump: Bump) -> int | None:
+        if bump.dimensions > self.last_dimension or bump.dimensions % 2:
+            return None
+        return median_low(shallow.first_width(partial(self.errors, bump, seed), ERROR) for seed in SEEDS)
 
 
 def _expected_width(bump: Bump, error: float) -> int:
@@ -74,53 +77,59 @@ _BOUNDS = (
     _Bound("theorem_3", theory.sufficient_width, "sufficient: Theorem 3", INK, "-"),
     _Bound("expected_plain_cosine", _expected_width, "equal weights, on average", _ORANGE, "--"),
 )
+BEST_SHALLOW = _Experiment(
+    "optimal_cosine_0.7",
+    partial(_optimal, frequency_scale=0.7),
+    12,
+    "the same, frequencies × 0.7",
+    _PURPLE,
+    "v",
+)
 _EXPERIMENTS = (
     _Experiment("plain_cosine", _plain, 12, "cosines, equal weights", _ORANGE, "o"),
     _Experiment("optimal_cosine", _optimal, 12, "cosines, optimal weights", _GREEN, "s"),
-    _Experiment(
-        "optimal_cosine_0.7",
-        partial(_optimal, frequency_scale=0.7),
-        12,
-        "the same, frequencies × 0.7",
-        _PURPLE,
-        "v",
-    ),
+    BEST_SHALLOW,
     _Experiment("optimal_relu", _relu, 8, "ReLUs, optimal weights", _BROWN, "x"),
 )
 HEADER = ("n", *(each.column for each in (*_BOUNDS, *_EXPERIMENTS)), "two_layers", "two_layers_error")
 
 
 def draw() -> TheoryFigure:
-    rows = []
-    # BLAS's threads gain little on these matrices, and on a busy machine they wait for each other.
-    with threadpool_limits(1), progress.task("Measuring shallow networks", len(DIMENSIONS)) as advance:
-        for dimensions in DIMENSIONS:
-            rows.append(_row(Bump(dimensions)))
-            advance(1)
+    rows = measured_rows(_row, DIMENSIONS)
     columns = dict(zip(HEADER, np.array(rows, float).T, strict=True))
     return TheoryFigure(_plot(columns), HEADER, rows)
 
 
+def measured_rows(row: Callable[[Bump], tuple[Cell, ...]], dimensions: range) -> list[tuple[Cell, ...]]:
+    rows = []
+    # BLAS's threads gain little on these matrices, and on a busy machine they wait for each other.
+    with threadpool_limits(1), progress.task("Measuring shallow networks", len(dimensions)) as advance:
+        for each in dimensions:
+            rows.append(row(Bump(each)))
+            advance(1)
+    return rows
+
+
+def dress_axes(ax: Axes, n: np.ndarray) -> None:
+    ax.set(yscale="log", xlim=(1.4, n[-1]), xticks=n[n % 2 == 0])
+    ax.minorticks_off()
+    ax.grid(axis="y", color=FAINT, linewidth=0.4)
+    ax.set_axisbelow(True)
+    dress(ax, "dimensions, n", "hidden units")
+    caption(ax, f"Units that approximate one Gaussian to a mean squared error of {ERROR}")
+
+
 def _row(bump: Bump) -> tuple[Cell, ...]:
     bounds = (bound.units(bump, ERROR) for bound in _BOUNDS)
-    widths = (_measured_width(experiment, bump) for experiment in _EXPERIMENTS)
-    return (bump.dimensions, *bounds, *widths, *_two_layers(bump))
-
-
-def _measured_width(experiment: _Experiment, bump: Bump) -> int | None:
-    if bump.dimensions > experiment.last_dimension or bump.dimensions % 2:
-        return None
-    return median_low(shallow.first_width(partial(experiment.errors, bump, seed), ERROR) for seed in SEEDS)
-
-
-def _two_layers(bump: Bump) -> tuple[int, float]:
-    """The units and the error of the sigmoid network compiled from the Gaussian that the bump is."""
-    origin = np.zeros((1, bump.dimensions))
-    gaussian = Mixture([1.0], origin, origin + bump.target_variance)
-    network = compile(gaussian, "sigmoid", dtype="float64")
-    log_factor = math.log(bump.height) + bump.dimensions / 2 * math.log(2 * math.pi * bump.target_variance)
-    error = theory.sampled_error(bump, lambda rows: np.exp(network.log_joint(rows) + log_factor))
-    return sum(network.hidden_units), error
+    widths = (experiment.width(bump) for experiment in _EXPERIMENTS)
+    deep = theory.deep_network(bump)
+    return (
+        bump.dimensions,
+        *bounds,
+        *widths,
+        sum(deep.hidden_units),
+        theory.sampled_error(bump, deep.scores),
+    )
 
 
 def _plot(columns: dict[str, np.ndarray]) -> Figure:
@@ -135,12 +144,8 @@ def _plot(columns: dict[str, np.ndarray]) -> Figure:
     ax.plot(n, columns["two_layers"], color=BLUE, linewidth=2.6)
     name_line(ax, "two hidden layers:\n2n + 1 sigmoids, compiled", (n[-1], columns["two_layers"][-1]), BLUE)
     _plot_experiments(ax, columns)
-    ax.set(yscale="log", xlim=(1.4, n[-1]), ylim=(0.3, 1.5e9), xticks=n[::2])
-    ax.minorticks_off()
-    ax.grid(axis="y", color=FAINT, linewidth=0.4)
-    ax.set_axisbelow(True)
-    dress(ax, "dimensions, n", "hidden units")
-    caption(ax, f"Units that approximate one Gaussian to a mean squared error of {ERROR}")
+    dress_axes(ax, n)
+    ax.set_ylim(0.3, 1.5e9)
     return figure
 
 
