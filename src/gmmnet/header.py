@@ -5,6 +5,7 @@ import math
 import reprlib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal, Self, get_args
 
 import numpy as np
@@ -15,6 +16,7 @@ from gmmnet.base import fields, limits, logspace
 from gmmnet.base.errors import RefusalError
 from gmmnet.base.spaces import precision_of, space_of
 from gmmnet.columns import Columns
+from gmmnet.columns.blanking import Blanking
 from gmmnet.columns.levels import spelling
 from gmmnet.columns.profile import Profile
 
@@ -79,7 +81,7 @@ class Header:
         return {
             "kind_of_model": self.kind,
             "columns": self.columns.names and [*self.columns.names],
-            "described": None if self.columns.is_plain else self.columns.to_fields(),
+            "described": self.columns.described,
             "outlier_threshold": self.outlier_threshold,
             "class_thresholds": None if self.class_thresholds is None else self.class_thresholds.tolist(),
             "costs": None if self.costs is None else self.costs.tolist(),
@@ -112,6 +114,19 @@ class Header:
     @property
     def can_flag(self) -> bool:
         return self.outlier_threshold is not None and self.outlier_threshold > FLAGS_NOTHING
+
+    @cached_property
+    def blanking(self) -> Blanking:
+        """What class scores read as blank. A lone class has no label to lose, so it needs no fences."""
+        own = self.columns.blanking
+        return own if len(self.classes) > 1 else Blanking(own.width, own.declared, own.codes)
+
+    def with_wild_rows_flagged(self, rows: Any, scores: Any) -> Any:
+        """(rows,) outlier scores, lowered under the threshold for each encoded row that has a wild cell."""
+        threshold = self.outlier_threshold
+        if threshold is None or not self.can_flag or (wild := self.blanking.wild_rows(rows)) is None:
+            return scores
+        return space_of(scores).xp.where(wild, scores.clip(max=threshold - abs(threshold) - 1), scores)
 
     def compared_scores(self, log_joint: Any) -> Any:
         """(rows,): a score that is below `outlier_threshold` just for the outliers.

@@ -66,10 +66,14 @@ def _header_fields(old: dict[str, Any], labels: Any) -> dict[str, Any]:
     """Those that formats 1 and 2 lacked or held otherwise. They did not record the kind, so it is guessed."""
     metadata = dict(old["metadata"])
     is_clustered = metadata.pop("clustered", None) is True
+    described, table = old.get("described"), metadata.get("table")
+    if isinstance(table, dict) and isinstance(table.get("missing"), list | tuple) and table["missing"]:
+        blanking = {"declared": [*table["missing"]], "codes": [], "fences": []}
+        described = (described or {"levels": [], "warps": [], "marked": []}) | {"blanking": blanking}
     return {
         "kind_of_model": "clusters" if is_clustered else "density" if set(labels) == {0} else "classifier",
         "metadata": metadata,
-        "described": old.get("described"),
+        "described": described,
         "class_thresholds": old.get("class_thresholds"),
         "costs": None,
         "profile": None,

@@ -57,7 +57,7 @@ class Description:
             plain=plain,
             values_per_row=values * (1 + network.most_blanks) ** 2,
             products_per_row=dense if plain else factored or network.parameters,
-            described=None if network.header.columns.is_plain else network.header.columns.to_fields(),
+            described=network.header.columns.described,
             class_thresholds=None
             if network.header.class_thresholds is None
             else network.header.class_thresholds.tolist(),

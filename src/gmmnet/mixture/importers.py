@@ -185,8 +185,9 @@ def _in_original_units(mixture: Mixture, origin: np.ndarray, unit: np.ndarray) -
 
 
 def _with_scaled_gaussians(mixture: Mixture, origin: np.ndarray, unit: np.ndarray) -> dict[str, Any]:
-    family = mixture.family
+    family, columns = mixture.family, mixture.header.columns
     return {
+        "described": replace(columns, blanking=columns.blanking.rescaled(origin, unit)).described,
         "means": origin + mixture.means * unit,
         **family.arguments(family.rescaled(mixture.stack, unit)),
         "covariance_type": family.covariance_type if np.array_equal(family.units(unit), unit) else None,
@@ -198,7 +199,8 @@ def _with_scaled_warps(mixture: Mixture, origin: np.ndarray, unit: np.ndarray) -
         raise RefusalError("A scaler cannot go before categorical columns. Leave it out: gmmnet needs none.")
     pairs = zip(mixture.header.columns.warps, origin, unit, strict=True)
     warps = tuple(Warp(start + warp.knots * step, warp.heights) for warp, start, step in pairs)
-    return {"described": replace(mixture.header.columns, warps=warps).to_fields()}
+    blanking = mixture.header.columns.blanking.rescaled(origin, unit)
+    return {"described": replace(mixture.header.columns, warps=warps, blanking=blanking).to_fields()}
 
 
 def _from_class_mixtures(

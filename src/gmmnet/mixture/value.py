@@ -154,7 +154,7 @@ class Mixture(HasHeader):
         return scorer.probabilities(rows, n_jobs)
 
     def score_samples(self, X: Any, n_jobs: int | None = None) -> np.ndarray:
-        """(rows,): the log-density under the whole mixture."""
+        """(rows,): the log-density under the whole mixture. Here a wild cell counts as it stands."""
         scorer, rows = self._prepare(X)
         return scorer.log_density(rows, n_jobs)
 
@@ -272,11 +272,7 @@ class Mixture(HasHeader):
         arguments = {"weights": self.weights, "means": self.means} | self.family.arguments(self.stack)
         if self.tables:
             arguments["log_levels"] = self.tables.logs
-        return (
-            arguments
-            if self.header.columns.is_plain
-            else arguments | {"described": self.header.columns.to_fields()}
-        )
+        return arguments | {"described": self.header.columns.described}
 
     def with_whole_matrices(self) -> "Mixture":
         """The same mixture, for what cannot read the low-rank form. It forgets its fit before tuning."""
@@ -299,8 +295,10 @@ class Mixture(HasHeader):
         """(rows,): what `outlier_threshold` is compared with. Pass X's `log_density` if it is known."""
         scorer, rows = self._prepare(X)
         if self.header.class_thresholds is None:
-            return scorer.outlier_scores(rows, n_jobs, log_density)
-        return scorer.class_outlier_scores(rows, self.header.compared_scores, n_jobs)
+            scores = scorer.outlier_scores(rows, n_jobs, log_density)
+        else:
+            scores = scorer.class_outlier_scores(rows, self.header.compared_scores, n_jobs)
+        return self.header.with_wild_rows_flagged(rows, scores)
 
     def finite_rows(self, X: Any) -> np.ndarray:
         """X encoded, in float64 on the host."""

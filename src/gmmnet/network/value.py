@@ -29,9 +29,9 @@ from gmmnet.scoring.squares import Squares
 class Network(HasHeader):
     """Layers that are fed with `x - centre`. Get one from `compile`, `regions`, `theory` or `load`.
 
-    A network marginalises an unknown level, and as many blank numbers as it was compiled for. A row with
-    more, or with an infinite number, a categorical cell that is no code, or an overflow, gets class scores of
-    zero: equal probabilities, not certified, an outlier.
+    A network marginalises as many blank or wild numbers as it was compiled for. A row with more, or with an
+    infinite number, a categorical cell that is no code, or an overflow, gets class scores of zero: equal
+    probabilities, not certified, an outlier.
     """
 
     __module__ = "gmmnet"  # so that pickles name it alike wherever it lives
@@ -135,7 +135,7 @@ class Network(HasHeader):
         if self._exact is None or self.header.costs is not None:
             return self.classes[self._map_scores(X, self.best_classes)]
         rows = self.header.columns.rows(X)
-        indices = self._exact.labels(rows)
+        indices = self._exact.labels(self.header.blanking.without_wild(rows))
         if len(left := np.flatnonzero(indices < 0)):
             indices[left] = self._map_scores(rows[left], self.best_classes)
         return self.classes[indices]
@@ -212,8 +212,9 @@ class Network(HasHeader):
     def compared_scores(self, rows: np.ndarray, log_joint: np.ndarray) -> np.ndarray:
         """(rows,): what `outlier_threshold` is compared with, for encoded rows that have these scores."""
         if self.blanks:
-            log_joint = self.blanks.comparable(log_joint, self._blank_numbers(rows))
-        return self.header.compared_scores(log_joint)
+            blank = self._blank_numbers(self.header.blanking.without_codes(rows))
+            log_joint = self.blanks.comparable(log_joint, blank)
+        return self.header.with_wild_rows_flagged(rows, self.header.compared_scores(log_joint))
 
     @property
     def row_test(self) -> RowTest:
@@ -289,7 +290,7 @@ class Network(HasHeader):
             return self._map_rows(encoded, lambda rows: function(rows, self._log_joint(rows)))
 
         def on_kernel(rows: np.ndarray) -> np.ndarray:
-            logs, left = exact.log_sums(rows, self.dtype, len(encoded))
+            logs, left = exact.log_sums(self.header.blanking.without_wild(rows), self.dtype, len(encoded))
             logs += self.log_scale
             if len(left):
                 logs[left] = self._map_rows(rows[left], self._log_joint)
@@ -317,7 +318,7 @@ class Network(HasHeader):
         return inputs
 
     def _last_layer(self, rows: np.ndarray) -> np.ndarray:
-        inputs = self._inputs(rows)
+        inputs = self._inputs(rows := self.header.blanking.without_wild(rows))
         if self.blanks:
             outputs = self.layers[-1].apply(np.exp(self._exponents(rows, inputs)))
         else:
@@ -333,7 +334,7 @@ class Network(HasHeader):
         return summing.multiply(_run(front, inputs)) + summing.bias
 
     def _log_joint(self, rows: np.ndarray) -> np.ndarray:
-        inputs = self._inputs(rows)
+        inputs = self._inputs(rows := self.header.blanking.without_wild(rows))
         if (bounds := self.log_sum_exp_bounds) is not None:
             logs = logspace.segment_log_sum_exp(self._exponents(rows, inputs), bounds)
         elif self.output == "density":
