@@ -2,18 +2,18 @@
 
 import logging
 from bisect import bisect_left
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cache
-from typing import Any
+from functools import cache, partial
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from gmmnet.base.errors import RefusalError
 from gmmnet.base.fields import finite_number
-from gmmnet.compiler import deep_relu, exact, relu, smooth, staircase
+from gmmnet.compiler import deep_relu, defaults, exact, relu, smooth, staircase
 from gmmnet.compiler.arithmetic import FLOAT32, FLOAT32_ROWS, FLOAT64, Arithmetic
 from gmmnet.compiler.budget import LARGEST_WORKING_DELTA
 from gmmnet.compiler.integer.build import integer_network
@@ -23,7 +23,7 @@ from gmmnet.compiler.ruling import Ruling, judge
 from gmmnet.covariance import LOW_RANK
 from gmmnet.integer.network import INTEGER_DTYPES, IntegerNetwork
 from gmmnet.mixture import Mixture
-from gmmnet.models import as_mixture, fit_record
+from gmmnet.models import as_mixture
 from gmmnet.network import Network
 from gmmnet.network.certificate import AnyCertificate
 
@@ -78,16 +78,17 @@ def compile(
     delta: float = 0.05,
     q: float = 0.01,
     dtype: DTypeLike | None = None,
-    blanks: int = 0,
+    blanks: int | Literal["auto"] = "auto",
 ) -> Network:
     """Write down a network whose class scores are within a factor 1 ± delta of the mixture's.
 
     That holds wherever a score is above the certificate's threshold, as it is for all but a share `q` of
     the mixture's own rows. `network` is "exact", "sigmoid", "softplus", "tanh", "relu", "deep-relu" or
     "staircase". For "exact", `delta` is only a ceiling, and the certificate gives the rounding bound.
-    Without a `dtype`, the network is float32 if that can keep the promise for float64 rows, and otherwise
-    float64. With "int16" or "int8", "exact" runs in whole numbers, and bounds its error row by row in place
-    of `delta` and `q`. In floats, "exact" can marginalise up to `blanks` blank numbers a row.
+    Without a `dtype`, "exact" has the fit's, if there was one. Or else the network is float32 if that can
+    keep the promise for float64 rows, and otherwise float64. With "int16" or "int8", "exact" runs in whole
+    numbers, and bounds its error row by row in place of `delta` and `q`. In floats, it marginalises up to
+    `blanks` blank numbers a row: by default, as many as any training row had.
 
     `mixture` may be a fitted estimator, or a pipeline of scalers and one. A request that cannot hold is
     refused, with the precision, delta or network that would.
@@ -101,48 +102,45 @@ def compile_within(
     delta: float = 0.05,
     q: float = 0.01,
     dtype: DTypeLike | None = None,
-    blanks: int = 0,
+    blanks: int | Literal["auto"] = "auto",
     float64_barred: str = "",
+    takes_integers: bool = True,
 ) -> Network:
-    """As `compile`, for a destination that may not take float64."""
+    """As `compile`, for a destination that may not take float64, or integers."""
+    mixture, is_exact = as_mixture(model), _checked_kind(kind) == "exact"
+    is_auto = isinstance(blanks, str) and blanks == "auto"
+    asked: Any = 0 if is_auto else blanks
+    if dtype is None and is_exact and (fitted := defaults.fitted_dtype(mixture)):
+        if fitted in INTEGER_DTYPES:
+            dtype = fitted if takes_integers and not asked else None
+        elif fitted == "float32" or not float64_barred:
+            dtype = fitted
     whole = _integer_dtype(dtype)
-    request = Request.of(model, delta, q, None if whole else dtype, float64_barred, blanks)
-    if _checked_kind(kind) != "exact" and whole:
+    request_for = partial(Request.of, mixture, delta, q, None if whole else dtype, float64_barred)
+    request = request_for(asked)
+    if whole and not is_exact:
         raise RefusalError(_ONLY_EXACT.format(whole, kind))
-    if blanks and (whole or kind != "exact"):
+    if asked and (whole or not is_exact):
         raise RefusalError(
             f"Only the exact network in floats can marginalise blanks, not {kind} in {whole or 'any type'}. "
             "Use that, or leave out blanks."
         )
-    if (whole or blanks) and as_mixture(model).family is LOW_RANK:
+    if is_auto and is_exact and not whole:
+        request = _with_most_blanks(request_for, defaults.blank_counts(mixture)) or request
+    if (whole or request.blanks) and mixture.family is LOW_RANK:
         _notify(
             "A network %s holds whole matrices, so it is larger than this low-rank model's float network.",
             f"in {whole}" if whole else "that marginalises blanks",
         )
-    network = _announced_integers(request.mixture, whole) if whole else request.compile(kind)
-    _compare_with_budget(request.mixture, network)
-    if not blanks and _was_fitted_to_blanks(request.mixture):
-        _notify(
-            "The training table had blank numbers, and this network flags any row that has one. The exact "
-            "network in floats can score such rows: set blanks to the most that a row may have."
-        )
+    network = _announced_integers(mixture, whole) if whole else request.compile(kind)
+    defaults.announce_departures(mixture, network)
     return network
 
 
-def _compare_with_budget(mixture: Mixture, network: Network) -> None:
-    device = fit_record(mixture).get("device")
-    meant = device.get("dtype") if isinstance(device, dict) else None
-    if meant not in (*INTEGER_DTYPES, "float32", "float64"):
-        return
-    if network.kind != "exact" or network.blanks or network.dtype.itemsize > np.dtype(meant).itemsize:
-        _notify("The fit was sized for a smaller network than this: exact, dtype %s, no blanks.", meant)
-
-
-def _was_fitted_to_blanks(mixture: Mixture) -> bool:
-    return bool(
-        mixture.header.columns.marked
-        or (mixture.header.columns.numeric and fit_record(mixture).get("missing_cells"))
-    )
+def _with_most_blanks(request_for: Callable[[int], "Request"], counts: Iterable[int]) -> "Request | None":
+    with suppress(RefusalError):  # whole matrices may be past the limit on a model's size
+        return next((request for request in map(request_for, counts) if request._holds(exact.plans)), None)
+    return None
 
 
 def _announced_integers(mixture: Mixture, whole: str) -> IntegerNetwork:
@@ -224,7 +222,7 @@ class Request:
         mixture = as_mixture(model)
         delta, q = checked_fraction(delta, "delta"), checked_fraction(q, "q")
         if isinstance(blanks, bool) or not isinstance(blanks, int | np.integer) or blanks < 0:
-            raise RefusalError(f"blanks must be a whole number from 0 up, not {blanks!r}.")
+            raise RefusalError(f'blanks must be "auto" or a whole number from 0 up, not {blanks!r}.')
         blanks = min(int(blanks), len(mixture.header.columns.numeric))
         mixture = mixture.with_whole_matrices() if blanks else mixture
 

@@ -1,0 +1,56 @@
+"""What a fit has already settled for its networks: their number type, and how many blanks they must take."""
+
+import logging
+from collections.abc import Iterator
+
+import numpy as np
+
+from gmmnet.integer.network import INTEGER_DTYPES
+from gmmnet.mixture import Mixture
+from gmmnet.models import fit_record
+from gmmnet.network import Network
+
+_MOST_UNASKED_BLANKS = 32  # a graph grows with the square of its blanks
+
+_notify = logging.getLogger("gmmnet").info
+
+
+def fitted_dtype(mixture: Mixture) -> str | None:
+    dtype = _device(mixture).get("dtype")
+    return dtype if dtype in (*INTEGER_DTYPES, "float32", "float64") else None
+
+
+def needed_blanks(mixture: Mixture) -> int:
+    """The most blank numbers that a training row had. Where the record lacks it, what is known for sure."""
+    record, columns = fit_record(mixture), mixture.header.columns
+    if type(most := record.get("most_blanks")) is int:
+        return min(max(most, 0), len(columns.numeric))
+    return int(bool(columns.marked or (record.get("missing_cells") and not columns.levels)))
+
+
+def blank_counts(mixture: Mixture) -> Iterator[int]:
+    """To be tried in turn, should rounding rule out the first. A byte budget left no room for blanks."""
+    most = 0 if _device(mixture).get("max_bytes") else min(needed_blanks(mixture), _MOST_UNASKED_BLANKS)
+    while most:
+        yield most
+        most //= 2
+
+
+def announce_departures(mixture: Mixture, network: Network) -> None:
+    """Says where the network is not the one that the fit was made for."""
+    meant, needed = fitted_dtype(mixture), needed_blanks(mixture)
+    if meant and (_device(mixture).get("max_bytes") or meant in INTEGER_DTYPES):
+        is_wider = network.dtype.itemsize > np.dtype(meant).itemsize
+        if network.kind != "exact" or network.blanks or is_wider:
+            _notify("The fit was sized for a smaller network than this: exact, dtype %s, no blanks.", meant)
+    if network.most_blanks < needed:
+        _notify(
+            "Training rows had up to %d blank numbers, and this network cannot score a row with %s. "
+            "The exact network in floats can, with blanks set to %d.",
+            *(needed, f"more than {network.most_blanks}" if network.blanks else "any", needed),
+        )
+
+
+def _device(mixture: Mixture) -> dict:
+    device = fit_record(mixture).get("device")
+    return device if isinstance(device, dict) else {}
