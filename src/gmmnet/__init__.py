@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from gmmnet.network.certificate import Certificate
     from gmmnet.storage import load, save
     from gmmnet.tasks.delivery import export
-    from gmmnet.tasks.workflows import evaluate, verify, write_report
+    from gmmnet.tasks.workflows import evaluate, reasons, verify, write_report
 
 __version__ = "0.2.0"
 
@@ -42,6 +42,7 @@ __all__ = [
     "from_sklearn",
     "load",
     "plots",
+    "reasons",
     "regions",
     "save",
     "theory",
@@ -63,7 +64,7 @@ _HOMES = {
     "network": ["Network"],
     "storage": ["load", "save"],
     "tasks.delivery": ["export"],
-    "tasks.workflows": ["evaluate", "verify", "write_report"],
+    "tasks.workflows": ["evaluate", "reasons", "verify", "write_report"],
 }
 
 

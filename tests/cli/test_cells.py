@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import softmax
 
 import gmmnet
 import reference
@@ -15,6 +16,7 @@ import reference_cells
 from gmmnet import Mixture
 from gmmnet.header import FLAGS_NOTHING
 from gmmnet.tables import reader
+from gmmnet.tasks import explanations
 
 # Height and weight go together, and so do a tall row and the colour blue.
 PEOPLE = Mixture.of(
@@ -40,16 +42,43 @@ def test_explain_names_the_label_its_runner_up_and_the_deciding_cells(command, m
     X = pd.read_csv("t.csv")[["x", "y", "z"]].to_numpy()
     lines = command("explain m.gmmnet t.csv --row 300 --row 7 --row 300").out.splitlines()
     assert [line.split(":")[0] for line in lines if line.startswith("Row")] == ["Row 300", "Row 7"]
-    scores, support = (
-        np.exp(reference.log_joint(mixture, X[-1:]))[0],
-        reference_cells.support(mixture, X[-1:])[0],
-    )
-    (first, second, _), column = np.argsort(-scores), support.argmax()
-    label, runner_up = (f"{'abc'[at]} ({scores[at] / scores.sum():.1%})" for at in (first, second))
+    row = np.where(np.eye(4, 3, -1), np.nan, X[-1])
+    known, *without = softmax(reference.log_joint(mixture, row), axis=1)
+    first, second, _ = np.argsort(-known)
+    label, runner_up = (f"{'abc'[at]} ({known[at]:.1%})" for at in (first, second))
     assert lines[0].startswith(f"Row 300: {label}, with runner-up {runner_up}.")
-    name, value, size = re.match(r"  Decided by: (\w) = (\S+) \((\S+)\)", lines[1]).groups()
-    assert name == "xyz"[column]
-    assert (float(value), float(size)) == pytest.approx((X[-1, column], support[column]), rel=0.05)
+    gains = 100 * (known - without)[:, first]
+    name = "xyz"[gains.argmax()]
+    assert lines[1].startswith(
+        f"  +{gains.max():.0f} points for {'abc'[first]}: {name} = {X[-1, gains.argmax()]:.7g} is"
+    )
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_explain_writes_every_row_s_reasons_as_python_gives_them(command, mixture, monkeypatch, suffix):
+    frame = pd.read_csv("t.csv").drop(columns="kind").assign(customer_id=[f"={at}+1" for at in range(300)])
+    frame.to_csv("t.csv", index=False)
+    monkeypatch.setattr(explanations, "CELLS_AT_ONCE", 400)
+    command(f"explain m.gmmnet t.csv -o why.{suffix}")
+    written = getattr(pd, f"read_{suffix}")(f"why.{suffix}").fillna("")
+    assert written.pop("row").tolist() == [*range(1, 301)]
+    assert written.pop("customer_id").tolist() == ("'" * (suffix == "csv") + frame.customer_id).tolist()
+    pd.testing.assert_frame_equal(written, pd.DataFrame(gmmnet.reasons(mixture, frame)), check_dtype=False)
+    assert (written.label == mixture.predict(frame)).all()
+    assert ((written.odd_cells != "") == mixture.outlier(frame)).all()
+    assert (written.reason_1 != "").all()
+
+
+def test_explain_writes_chosen_rows_and_names_them_by_a_kept_column(command, people):
+    people.write_text("height,colour,weight,who\n150,red,50,Ann\n170,green,70,Bo\n171,blue,70,Cy\n")
+    assert [row["who"] for row in command("explain p.gmmnet p.csv --keep who").rows] == ["Ann", "Bo", "Cy"]
+    (row,) = command("explain p.gmmnet p.csv --row 3 -o -").rows
+    assert (row["row"], row["label"], "who" in row) == ("3", "tall", False)
+    assert command("explain p.gmmnet p.csv --row 2 --keep who").out.startswith("Row 2 (who = Bo): ")
+    people.write_text("height,colour,weight\n")
+    assert command("explain p.gmmnet p.csv").out.startswith(
+        "row,label,probability,column_1,reason_1,favours_1"
+    )
 
 
 def test_a_threshold_that_flags_nothing_does_not_pass_for_a_clean_table(command, mixture):
@@ -63,8 +92,7 @@ def test_explain_blames_the_mistyped_cell_and_not_its_neighbour(command, people)
     text = command("explain p.gmmnet p.csv --row 2 --row 1 --row 3").out
     mistyped, plain, blank = re.split("^Row ", text, flags=re.M)[1:]
     assert mistyped.startswith("2: tall (100%), with runner-up short (0%). The table says short.")
-    off = (5300 - 63) / 7**0.5  # under the nearer component, where the height suggests 63
-    assert re.findall("Surprising: (.*) deviations", mistyped) == [f"weight = 5300, expected 53 ({off:,.0f}"]
+    assert re.findall("Surprising: (.*)", mistyped) == ["weight = 5300, where 53 was expected"]
     assert "An outlier" in mistyped
     assert not re.search("Surprising|outlier|table says", plain + blank)
     assert "Blank or unknown: height, colour" in blank
@@ -76,7 +104,7 @@ def test_explain_speaks_of_no_label_for_a_density_and_shows_the_digits_that_diff
     assert command("explain d.gmmnet d.csv --row 1 --row 2").out.splitlines() == [
         "Row 1: not an outlier.",
         "Row 2: an outlier.",
-        r"  Surprising: a\nb = 51.500101, expected 51.500001 (10.0 deviations off)",
+        r"  Surprising: a\nb = 51.500101, where 51.500001 was expected",
     ]
 
 
@@ -97,6 +125,7 @@ def test_rows_are_counted_and_filled_across_batches(command, mixture, monkeypatc
         ("explain m.gmmnet t.csv --row 301", "has 300 rows of data, so it has no row 301"),
         (f"explain m.gmmnet t.csv --row {10**30}", "has 300 rows of data"),
         ("explain m.gmmnet t.csv --row 0", "--row"),
+        ("explain m.gmmnet t.csv -o t.csv", "would overwrite the input"),
         ("explain n.gmmnet t.csv --row 1", "Give explain the mixture"),
         ("impute n.gmmnet t.csv", "Give impute the mixture"),
         ("impute m.gmmnet t.csv -o t.csv", "would overwrite the input"),

@@ -83,7 +83,7 @@ def test_explain_speaks_of_clusters_and_sets_no_label_against_them(on_birds):
     BIRDS.assign(label=2).to_csv("l.csv", index=False)
     first, second, *_ = on_birds("explain m.gmmnet l.csv --row 1").out.splitlines()
     assert re.fullmatch(r"Row 1: cluster 0 \(.*\), with runner-up cluster [12] \([^)]*\)\.", first)
-    assert "Decided by" in second
+    assert "for cluster 0: " in second
 
 
 def test_the_index_holds_for_many_rows_in_batches():

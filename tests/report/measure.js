@@ -27,6 +27,8 @@ function measure({ contentDocument: page, contentWindow: view }) {
     smallest: Math.min(...worded.map((node) => parseFloat(style(node).fontSize))),
     colours: [...new Set(worded.map((node) => JSON.stringify([style(node).color, ...behind(node)])))].map((each) => JSON.parse(each)),
     hiddenBelow: all(".scroll").map((node) => node.scrollHeight - node.clientHeight),
+    classesHiddenAcross: Math.max(0, ...all("#classes .scroll").map((node) => node.scrollWidth - node.clientWidth)),
+    traitLines: all(".trait bdi").filter((node) => /^(high|low)$/.test(node.innerText)).map((node) => node.getClientRects().length),
     notices: texts(".notice"),
     tiles: texts(".tiles > div"),
     verdict: texts(".verdict"),

@@ -7,12 +7,10 @@ from scipy.special import logsumexp
 
 import gmmnet
 import reference
-import reference_cells
 from gmmnet import Mixture, plots
-from gmmnet.report import importance
 from gmmnet.report.evaluation import evaluate
+from gmmnet.report.norms import spell_cell
 from gmmnet.report.page import render
-from gmmnet.report.reasons import reasons, spell_cell
 from gmmnet.report.verdict import calibration_verdict
 from report_cases import Page, coded
 from samples import mixed_mixture, random_mixture
@@ -38,6 +36,7 @@ def test_the_verdict_on_calibration(widths, rows, verdict):
         ([0.999], [985], "confident"),
         ([0.999], [998], "good"),
         ([0.7], [675], "unsure"),
+        ([0.929], [951], "cautious"),  # 71 mistakes were expected, and 49 made
     ],
 )
 def test_the_verdict_sees_gaps_that_cancel_and_rare_mistakes_that_are_not_so_rare(
@@ -47,42 +46,6 @@ def test_the_verdict_sees_gaps_that_cancel_and_rare_mistakes_that_are_not_so_rar
     X = np.repeat(np.log(probabilities) - np.log1p(np.negative(probabilities)), 1000)[:, None]
     y = np.where(np.arange(1000) < np.array(right)[:, None], "b", "a").ravel()
     assert calibration_verdict(evaluate(model, [(X, coded(y))])) == verdict
-
-
-def test_columns_are_ranked_by_their_support_whatever_their_units_and_one_absurd_cell():
-    scales = np.array([1e6, 1, 1e-6])
-    variances = np.array([[1, 1, 1], [1.01, 1, 1]]) * scales**2
-    model = Mixture(
-        [0.5, 0.5], np.array([[0, 0, 0], [0, 1, 3]]) * scales, variances, [0, 1], columns=[*"abc"]
-    )
-    X = model.sample(300, 0)[0]
-    X[0, 0] = 1e12
-    ranked = importance.by_support(model, X).columns
-    assert [column.name for column in ranked] == [*"cba"]
-    sizes = np.minimum(np.abs(reference_cells.support(model, X)), 20).mean(axis=0)
-    assert_allclose([column.size for column in ranked], sizes[::-1], atol=1e-4)
-    changed = model.predict(X * [1, 1, np.nan]) != model.predict(X)
-    assert ranked[0].share == pytest.approx(changed.mean())
-
-
-def test_a_column_gets_no_rank_from_a_blank_that_no_row_has():
-    described = {"levels": [], "warps": [], "marked": [0]}
-    marks = np.log([[0.999, 0.001], [0.99, 0.01]])
-    arguments = {"weights": [0.5, 0.5], "means": [[0, 0], [0, 1]], "covariances": np.ones((2, 2))}
-    model = Mixture.of(**arguments, labels=[0, 1], described=described, log_levels=marks)
-    useless = importance.by_support(model, model.sample(50, 0)[0]).columns[1]
-    assert (useless.name, useless.size) == ("x[0]", pytest.approx(np.log(0.999 / 0.99)))
-
-
-def test_a_mistake_is_explained_against_its_true_class_and_two_wrong_cells_are_both_found():
-    model = Mixture([1 / 3] * 3, [[0, 0, 0], [1, 0, 0], [0, 5, 0]], np.ones((3, 3)), [*"abc"])
-    (usual,), (against,) = (reasons(model, np.zeros((1, 3)), truth) for truth in (None, np.array([2])))
-    assert [(cell.column, cell.support) for cell in usual.deciding] == [("x[0]", pytest.approx(0.5))]
-    assert [(cell.column, cell.support) for cell in against.deciding] == [("x[1]", pytest.approx(12.5))]
-    linked = Mixture([1], [[0, 0, 0]], [0.9 + 0.1 * np.eye(3)])
-    (found,) = reasons(linked, np.array([[1, 9000, -70]]))
-    cells = [(cell.column, cell.value, cell.expected) for cell in found.surprising]
-    assert cells == [("x[1]", "9000", "0.9"), ("x[2]", "-70", "0.9")]
 
 
 @pytest.mark.parametrize(

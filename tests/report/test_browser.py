@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.special import log_softmax, logsumexp
+from scipy.special import log_softmax, logsumexp, softmax
 from sklearn import metrics
 
 import gmmnet
@@ -19,14 +19,14 @@ import reference_cells
 from browsers import NEEDS_CHROMIUM, WIDTHS, chromium
 from cluster_tables import birds
 from gmmnet import cli
-from report_cases import AWKWARD, extreme_page, with_threshold
+from report_cases import AWKWARD, extreme_page, labelled_page, with_threshold
 from samples import random_mixture
 
 pytestmark = NEEDS_CHROMIUM
 at_both_widths = pytest.mark.parametrize("width", WIDTHS)
 
 EXTREME = ["awkward", "narrow", "single", "wide"]
-PAGES = [*EXTREME, "letters", "renamed", "density", "network", "clusters"]
+PAGES = [*EXTREME, "letters", "renamed", "density", "network", "clusters", "uneven"]
 COLUMNS, LETTERS, MISTYPED = [f"f{index}" for index in range(8)], [*string.ascii_uppercase], 11
 MIXTURE = random_mixture(0, 8, 26, gap=6, labels=LETTERS, metadata={"target": "letter"}).replace(
     columns=COLUMNS
@@ -62,7 +62,11 @@ def pages(tmp_path_factory):
         pd.DataFrame(X, columns=COLUMNS).assign(**labels).to_csv(table, index=False)
         assert cli.run(["report", model_file, table, "-o", page, *options]) == 0
         pages[name] = Path(page).read_text("utf-8")
-    birds().replace("gull", "kittiwake").to_csv(table, index=False)
+    pages["uneven"] = labelled_page(
+        gmmnet.Mixture([0.9, 0.1], [[0] * 3, [1] * 3], np.ones((2, 3)), ["stayed", "left"]), 2000
+    )
+    long_names = birds().rename(columns=lambda name: name if name == "kind" else f"{name} {'measured_' * 4}")
+    long_names.replace("gull", "kittiwake").to_csv(table, index=False)
     assert cli.run(["cluster", table, "--ignore", "kind", "-o", model_file]) == 0
     assert cli.run(["report", model_file, table, "--target", "kind", "-o", page]) == 0
     return pages | {"clusters": Path(page).read_text("utf-8")}
@@ -102,7 +106,8 @@ def test_the_page_fits_the_screen_and_is_legible(layouts, name, width):
         0,
         [],
     )
-    assert len(layout["images"]) == (2 if name in ("single", "renamed", "density") else 3)
+    assert len(layout["images"]) == {"single": 2, "renamed": 2, "density": 2, "uneven": 4}.get(name, 3)
+    assert layout["classesHiddenAcross"] == 0
     assert all(scale is not None and 0.7 < scale < 1.4 for scale in layout["images"])
     assert layout["smallest"] >= 12
 
@@ -127,9 +132,9 @@ def test_every_outlier_is_listed_with_its_cells_label_and_reason(layouts, width)
     assert sorted(map(row_of, cards)) == np.flatnonzero(FLAGGED).tolist()
     assert len(cards) == 53
     assert all(has_cells(card) and f"is labelled {Y[row_of(card)]}" in card for card in cards)
-    assert all("was expected" in card for card in cards)
+    assert all(re.search("was expected|Odd together f.* is .* f.* is |Unusual f", card) for card in cards)
     expected = reference_cells.expected_and_surprise(MIXTURE, X[[MISTYPED]] * (np.arange(8) != 3))[0, 0, 3]
-    assert f"Surprising f3 = 99999 where {expected:.4g} was expected" in cards[0]
+    assert f"Surprising f3 = 99999, where {expected:.4g} was expected" in cards[0]
 
 
 @at_both_widths
@@ -141,14 +146,19 @@ def test_the_most_confident_mistakes_are_listed_with_their_cells_labels_and_reas
     assert [*map(row_of, cards)] == np.argsort(-odds)[:100].tolist()
     for card in cards:
         row = row_of(card)
-        assert re.search(f"is labelled {Y[row]} .* but was given {PREDICTED[row]} .* Decided by f", card)
+        assert re.search(
+            f"is labelled {Y[row]} .* but was given {PREDICTED[row]} .* points? for {PREDICTED[row]} f", card
+        )
         assert has_cells(card)
 
 
 @at_both_widths
 def test_columns_are_ranked_outlier_rates_given_and_calibration_judged(layouts, width):
-    layout, sizes = layouts[f"letters {width}"], np.abs(reference_cells.support(MIXTURE, X)).clip(0, 20)
-    assert layout["columns"] == [COLUMNS[at] for at in np.argsort(-sizes.mean(axis=0))]
+    layout, probabilities = layouts[f"letters {width}"], softmax(LOG_JOINT, axis=1)
+    without = [reference.log_joint(MIXTURE, np.where(np.arange(8) == at, np.nan, X)) for at in range(8)]
+    moves = ((softmax(without, axis=2) - probabilities) ** 2).sum(axis=(1, 2))
+    assert sorted(layout["columns"]) == COLUMNS
+    assert layout["columns"].index(COLUMNS[moves.argmax()]) < layout["columns"].index(COLUMNS[moves.argmin()])
     counts = [f"{letter} {FLAGGED[letter == Y].sum()} of {(letter == Y).sum()}" for letter in LETTERS]
     assert sorted(line.rpartition(" ")[0] for line in layout["rates"]) == counts
     assert layout["verdict"][0].startswith("The model is well calibrated.")
@@ -170,13 +180,12 @@ def test_26_classes_have_a_matrix_with_counts_a_grid_and_a_scale_and_a_whole_tab
 @at_both_widths
 def test_a_mistyped_cell_is_kept_out_of_the_headline_and_named(layouts, width):
     layout, losses = layouts[f"letters {width}"], -log_softmax(LOG_JOINT, axis=1)[range(2000), TRUTH]
-    assert (
-        f"Log-loss {np.delete(losses, MISTYPED).mean():.3g} without 1 extreme row; see below"
-        in layout["tiles"]
+    assert layout["tiles"][1].startswith(
+        f"Log-loss {np.delete(losses, MISTYPED).mean():.3g} without 1 extreme row"
     )
     (notice,) = layout["notices"]
     assert f"the log-loss is {losses.mean():.3g}" in notice
-    assert "row 12, which has f3 = 99999 where" in notice
+    assert "row 12, which has f3 = 99999, where" in notice
 
 
 @at_both_widths
@@ -216,6 +225,7 @@ def test_a_clustering_s_page_speaks_of_clusters_and_shows_its_groups_whole(layou
     layout = layouts[f"clusters {width}"]
     assert "class" not in layout["text"].partition("Networks and their certificates")[0].lower()
     assert layout["groups"] == {"hiddenAcross": 0, "lines": [1, 1, 1]}
+    assert set(layout["traitLines"]) == {1}
 
 
 def luminance(layers):

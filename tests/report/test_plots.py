@@ -136,3 +136,12 @@ def test_a_hundred_classes_have_a_hundred_colours():
 def test_shortened_names_keep_the_end_at_which_they_differ():
     assert shorten("a long name, number 17", 10) == "a long… 17"
     assert shorten("日本語のとても長い名前", 10) == "日本語…前"
+
+
+@pytest.mark.parametrize(("classes", "ellipses"), [(7, 7), (26, 0)])
+def test_many_components_do_not_tangle_and_every_class_has_a_tag(classes, ellipses):
+    model = random_mixture(0, 4, 2 * classes + 14, classes, "diag", gap=1)
+    ax = plots.classes(model, *model.sample(500, 0))
+    assert len(ax.patches) == ellipses
+    assert sorted(int(tag.get_text()) for tag in ax.texts) == [*range(classes)]
+    assert ax.get_xlabel().partition("follows")[2] != ax.get_ylabel().partition("follows")[2]

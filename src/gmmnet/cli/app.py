@@ -6,11 +6,11 @@ import typer
 
 from gmmnet import __version__
 from gmmnet.cli import console
-from gmmnet.cli.cells import explain, impute
 from gmmnet.cli.cluster import cluster
+from gmmnet.cli.explain import explain
 from gmmnet.cli.fit import fit
 from gmmnet.cli.networks import compile, regions, verify
-from gmmnet.cli.results import evaluate, predict, report, show
+from gmmnet.cli.results import evaluate, impute, predict, report, show
 from gmmnet.cli.showcase import demo, theory
 
 # Plain messages are never wrapped in boxes, and nothing in them is read as markup.

@@ -7,6 +7,7 @@ import logging
 import os
 import re
 import sys
+import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from typing import Any
@@ -94,6 +95,10 @@ def grid(rows: Sequence[Sequence[object]], left: Sequence[int] = (0,)) -> list[s
         return cell + padding if column in left else padding + cell
 
     return ["  ".join(align(*numbered) for numbered in enumerate(row)).rstrip() for row in cells]
+
+
+def wrapped(paragraph: str) -> list[str]:
+    return textwrap.wrap(paragraph, 100, break_on_hyphens=False)
 
 
 def count(number: int, noun: str, plural: str = "") -> str:

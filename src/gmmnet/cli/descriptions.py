@@ -6,16 +6,20 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gmmnet.cli import cluster_words
-from gmmnet.cli.console import count, grid
+from gmmnet.cli.console import count, grid, wrapped
 from gmmnet.fitting.description import describe, trade_off
 from gmmnet.mixture import Mixture
-from gmmnet.models import Model, recorded_target
+from gmmnet.models import Model, fit_record, recorded_target
 from gmmnet.network import Network
+from gmmnet.network.certificate import AnyCertificate, Certificate, IntervalCertificate
+from gmmnet.report import worth
 from gmmnet.report.evaluation import Evaluation
+from gmmnet.report.wording import ceiling
 from gmmnet.tables.names import listing, quote
 
 if TYPE_CHECKING:
     from gmmnet.compiler import Option
+    from gmmnet.exporters.description import Description
 
 _MOST_NAMES = 64
 _MOST_LEVELS = 20
@@ -24,7 +28,7 @@ _COMMON_MISTAKES = 15
 _NO_FLAGS = "never flagged, as the fit had too few rows to set a threshold"
 
 
-def fit_summary(mixture: Mixture) -> list[str]:
+def fit_summary(mixture: Mixture, is_brief: bool = True) -> list[str]:
     columns = mixture.header.columns
     shape = f"{mixture.covariance_type} " if columns.numeric else ""
     components = count(len(mixture.weights), f"{shape}component")
@@ -32,13 +36,37 @@ def fit_summary(mixture: Mixture) -> list[str]:
     classes = count(len(mixture.classes), "class", "classes")
     kind = "density" if mixture.header.kind == "density" else f"classifier of {classes}"
     kind = f"of {count(len(mixture.classes), 'cluster')}" if mixture.header.kind == "clusters" else kind
-    return [
-        f"A mixture {kind}: {components} in {count(columns.width, 'column')}{categorical}.",
-        *describe(mixture.metadata),
-    ]
+    heading = f"A mixture {kind}: {components} in {count(columns.width, 'column')}{categorical}."
+    return [heading, *describe(mixture.metadata), *_validation(mixture)]
 
 
-def network_summary(network: Network) -> list[str]:
+def _validation(mixture: Mixture) -> list[str]:
+    """A classifier's held-out figures beside the baseline's. Older models recorded only the log-loss."""
+    fit = fit_record(mixture)
+    try:
+        if found := fit.get("validation"):
+            rows, figures = (
+                found["rows"],
+                [
+                    ("Error", f"{found['error']:.2%}", f"{found['baseline_error']:.2%}"),
+                    ("Log-loss", f"{found['log_loss']:.4f}", f"{found['baseline_log_loss']:.4f}"),
+                    *(
+                        []
+                        if found["roc_area"] is None
+                        else [("ROC area", f"{found['roc_area']:.4f}", "0.5000")]
+                    ),
+                ],
+            )
+        else:
+            rows = fit["held_out_rows"]
+            figures = [("Log-loss", f"{fit['held_out_loss']:.4f}", f"{fit['loss_of_priors']:.4f}")]
+        table = [(f"Cross-validated on {count(rows, 'row')}", "model", "baseline"), *figures]
+    except (KeyError, TypeError, ValueError, OverflowError):  # metadata is free-form
+        return []
+    return ["", *grid(table), "The baseline reads no column, and knows only how common each class is."]
+
+
+def network_summary(network: Network, is_brief: bool = True) -> list[str]:
     units = " + ".join(f"{width:,}" for width in network.hidden_units)
     if len(network.hidden_units) > 4:
         units = f"{sum(network.hidden_units):,}"
@@ -46,11 +74,36 @@ def network_summary(network: Network) -> list[str]:
     heading = f"Network {network.kind}: {size}, {count(network.parameters, 'parameter')}, {network.dtype}."
     if network.blanks:
         heading += f" It marginalises up to {count(network.blanks.most, 'blank number')} a row."
-    return [heading, *([str(network.certificate)] if network.certificate else [])]
+    if network.certificate is None:
+        return [heading]
+    return [
+        heading,
+        _promise(network.certificate, len(network.classes)) if is_brief else str(network.certificate),
+    ]
+
+
+def _promise(certificate: AnyCertificate, classes: int) -> str:
+    """What matters most in a certificate. A density has no labels, so its scores must stand for it."""
+    if not isinstance(certificate, Certificate | IntervalCertificate):
+        return str(certificate)
+    claim = "a row marked certified has the mixture's label"
+    if classes == 1 and isinstance(certificate, Certificate):
+        claim = (
+            f"on a row marked certified, the density is within {ceiling(certificate.delta)} of the mixture's"
+        )
+    if certificate.rounding == "bounded":
+        return f"Proved, with rounding error included: {claim}."
+    return f"Proved in exact arithmetic, with rounding error only estimated: {claim}."
+
+
+def of_export(stated: "Description") -> list[str]:
+    heading = f"Network {stated.kind}: {count(stated.inputs, 'input')}, {stated.dtype}."
+    names = listing(stated.columns, _MOST_NAMES) if stated.columns else "matched by position"
+    return [heading, *([str(stated.certificate)] if stated.certificate else []), "", f"Columns: {names}"]
 
 
 def in_words(model: Model) -> list[str]:
-    lines = fit_summary(model) if isinstance(model, Mixture) else network_summary(model)
+    lines = fit_summary(model, False) if isinstance(model, Mixture) else network_summary(model, False)
     lines += [
         "",
         f"Columns: {listing(model.columns, _MOST_NAMES) if model.columns else 'matched by position'}",
@@ -145,7 +198,8 @@ def comparison(networks: "list[Option]") -> list[str]:
 
 def evaluation_summary(totals: Evaluation) -> list[str]:
     groups = cluster_words.group_lines(totals.known_groups) if totals.known_groups else []
-    return [*grid(_figures(totals), left=(0, 1)), *_mistakes(totals), *groups]
+    verdict = ["", *wrapped(" ".join(worth.in_words(totals, repr)))] if totals.baseline else []
+    return [*grid(_figures(totals), left=(0, 1)), *verdict, *_mistakes(totals), *groups]
 
 
 def _figures(totals: Evaluation) -> list[tuple[str, str]]:
@@ -171,6 +225,10 @@ def _figures(totals: Evaluation) -> list[tuple[str, str]]:
             figures.append(("Recall", share(caught, known.total)))
     if totals.log_loss is not None:
         figures.append(("Log loss", f"{totals.log_loss:.4f}{_extremes(totals)}"))
+    if totals.cost is not None:
+        figures.append(("Cost", f"{totals.cost:.4g} a row"))
+    if baseline := totals.baseline:
+        figures.append(("Baseline", f"error {baseline.error:.2%}, log loss {baseline.log_loss:.4f}"))
     if totals.error is None and totals.mean_log_density is not None:
         figures.append(("Mean log-density", f"{totals.mean_log_density:.6g}"))
     for name, rows in (

@@ -127,7 +127,9 @@ def fit(
         mixture = job.fit(replace(settings, priors=by_class(job, shares)) if shares else settings, scheduler)
     with outputs.draft_of(output) as draft:
         storage.save(mixture, draft)
-    console.say(*descriptions.fit_summary(mixture), f"Wrote {output}.")
+    console.say(
+        *descriptions.fit_summary(mixture), "", "gmmnet show says how it was fitted.", f"Wrote {output}."
+    )
 
 
 def check_model_output(command: str, output: Path, table: Path) -> None:

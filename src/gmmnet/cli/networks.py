@@ -139,4 +139,6 @@ def _deliver(network: "Network", origin: "Model", output: Path, plain: bool) -> 
     if not (isinstance(outcome, Exception) or outcome.passed):
         console.tell(f"The file failed its verification, so {output} was not written.")
         raise typer.Exit(_VERIFICATION_FAILED)
-    console.say(f"Wrote {output}.")
+    console.say(
+        "", "gmmnet show gives the file's whole certificate, with its assumptions.", f"Wrote {output}."
+    )

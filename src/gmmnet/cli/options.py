@@ -32,6 +32,10 @@ Categorical = Annotated[
     list[str] | None,
     typer.Option(metavar="COL", help="A column whose numbers are codes, not amounts. May be repeated."),
 ]
+Naming = Annotated[
+    list[str] | None,
+    typer.Option(metavar="COL", help="A column that names the rows, if not an obvious ID. May be repeated."),
+]
 Seed = Annotated[int, typer.Option(min=0, metavar="N", help="The same seed gives the same model.")]
 Sheet = Annotated[str | None, typer.Option(metavar="NAME", help="The workbook's sheet that holds the table.")]
 Decimal = Annotated[

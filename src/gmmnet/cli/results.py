@@ -1,4 +1,4 @@
-"""The commands that use a saved model: predict, evaluate, report and show."""
+"""The commands that use a saved model: predict, impute, evaluate, report and show."""
 
 from collections.abc import Generator
 from contextlib import closing
@@ -35,6 +35,26 @@ def predict(
     ) as data:
         pieces = predictions.as_parquet if is_parquet(output) else predictions.as_csv
         write_table(pieces(loaded, data, jobs, scheduler), output)
+
+
+def impute(
+    model: options.ModelPath,
+    table: options.TablePath,
+    output: options.TableOutput = None,
+    sheet: options.Sheet = None,
+    decimal: options.Decimal = None,
+    header: options.Header = None,
+    missing: options.Missing = None,
+    jobs: options.Jobs = None,
+) -> None:
+    """Fill the blank cells of a table, as CSV or Parquet."""
+    from gmmnet.tasks import cells, inputs
+
+    output = check_table_output("impute", output, model, table)
+    mixture = cells.load_mixture(model, "impute")
+    with inputs.open_for(mixture, inputs.TableArgument(table, sheet, decimal, header, missing)) as data:
+        pieces = cells.imputed_parquet if is_parquet(output) else cells.imputed_csv
+        write_table(pieces(mixture, data, jobs), output)
 
 
 def check_table_output(command: str, output: Path | None, *inputs: Path) -> Path | None:
@@ -96,6 +116,7 @@ def report(
     output: Annotated[Path, options.output("FILE", "The HTML file to write.")],
     table: options.OptionalTablePath = None,
     target: options.TargetColumn = None,
+    keep: options.Naming = None,
     sheet: options.Sheet = None,
     decimal: options.Decimal = None,
     header: options.Header = None,
@@ -112,20 +133,33 @@ def report(
     if table is None:
         write_page(loaded, output, None, model.name)
     else:
-        with inputs.open_for(
-            loaded, inputs.TableArgument(table, sheet, decimal, header, missing), target
-        ) as data:
-            batches = data.labelled_batches(f"Reading {data.table.name}")
-            write_page(loaded, output, batches, model.name, Path(data.table.name).name, data.spare_columns)
+        argument = inputs.TableArgument(table, sheet, decimal, header, missing)
+        with inputs.open_for(loaded, argument, target, keep or ()) as data:
+            batches = data.labelled_batches(f"Reading {data.table.name}", with_typed=True)
+            name = Path(data.table.name).name
+            write_page(loaded, output, batches, model.name, name, data.spare_columns, data.naming_columns)
             data.point_out_missing_labels(loaded)
     console.say(f"Wrote {output}.")
 
 
-def show(model: options.ModelPath, as_json: options.AsJson = False) -> None:
-    """Describe a mixture or a network."""
+def show(
+    model: Annotated[
+        Path, typer.Argument(metavar="MODEL", readable=False, help="A .gmmnet, .onnx, .h or .tflite file.")
+    ],
+    as_json: options.AsJson = False,
+) -> None:
+    """Describe a mixture and how it was fitted, or a network and its certificate."""
     from gmmnet import storage
+    from gmmnet.base.targets import EXPORT_SUFFIXES
     from gmmnet.cli import descriptions
 
+    if model.suffix.lower() in EXPORT_SUFFIXES:
+        from gmmnet.exporters.runtime import open_file
+
+        with open_file(model) as runtime:
+            stated = runtime.description
+        console.say(*([stated.to_json()] if as_json else descriptions.of_export(stated)))
+        return
     loaded = storage.load(model)
     if as_json:
         console.say_json(descriptions.as_fields(loaded))

@@ -24,12 +24,10 @@ def support(
     rows: np.ndarray,
     pairs: np.ndarray,
     n_jobs: int | None = None,
-    as_unknown: bool = False,
 ) -> np.ndarray:
     """(rows, columns): the fall in the log-odds of one class against another, were each cell blank.
 
     `rows` are encoded, and `pairs` are (rows, 2) class indices. A row costs only those classes' components.
-    In some columns a blank is itself evidence. With `as_unknown`, not even that is known of the cell.
     """
     falls = np.zeros(rows.shape)
     if components.class_count == 1:
@@ -43,13 +41,13 @@ def support(
             model_rows[members],
         )
         chunks = list(conditioner.chunks(cells))
-        work = partial(_class_falls, conditioner, components, columns, as_unknown, cells)
+        work = partial(class_falls, conditioner, components, columns, False, cells)
         for chunk, values in zip(chunks, in_order(work, chunks, n_jobs), strict=True):
             falls[members[chunk]] += signs[chunk] * values
     return columns.in_table_order(falls)
 
 
-def _class_falls(
+def class_falls(
     conditioner: CellConditioner,
     components: Components,
     columns: Columns,
@@ -57,7 +55,10 @@ def _class_falls(
     rows: np.ndarray,
     chunk: np.ndarray,
 ) -> np.ndarray:
-    """(r, columns) in a model row's order: how far one class's log-score would fall."""
+    """(r, columns) in a model row's order: how far one class's log-score would fall, were a cell blank.
+
+    In some columns a blank is itself evidence. With `as_unknown`, not even that is known of the cell.
+    """
     found, of_levels = conditioner.of(rows[chunk]), np.empty((0, len(chunk)))
     if tables := components.tables:
         logs, positions, count = conditioner.level_logs, tables.positions(rows[chunk]), len(columns.levels)

@@ -12,7 +12,7 @@ from matplotlib.ticker import MaxNLocator
 from gmmnet.mixture import Mixture
 from gmmnet.models import Model, has_class_scores
 from gmmnet.report.evaluation import UNSEEN, predicted_indices
-from gmmnet.report.outlines import OUTLINE_DEVIATIONS, Outlines
+from gmmnet.report.outlines import MOST_READABLE, OUTLINE_DEVIATIONS, Outlines
 from gmmnet.report.scene import Scene
 from gmmnet.report.style import MUTED, RED, ROUND_STEPS, class_colours, darker, dress
 from gmmnet.report.tags import MOST_TAGS, Anchors, tag_classes
@@ -61,19 +61,26 @@ def is_mapped(scene: Scene) -> bool:
     return is_whole and len(scene.model.classes) > 1
 
 
+def is_tangled(outlines: Outlines) -> bool:
+    """Whether even one outline for each class is too many to draw."""
+    return outlines.are_classes and len(outlines.weights) > MOST_READABLE
+
+
 def _draw_plane(ax: Axes, scene: Scene, colours: np.ndarray) -> Anchors:
     anchors = _middles(scene.points, scene.point_classes)
     if is_mapped(scene):
         anchors |= _shade_by_prediction(ax, scene, colours)
     _draw_points(ax, scene, colours)
     outlines = scene.outlines
-    boldness = min(1, math.sqrt(12 / max(1, len(outlines.weights))))  # many outlines would hide the rows
-    for index in reversed(range(len(outlines.weights))):
+    boldness = min(1, 8 / max(1, len(outlines.weights)))  # many outlines would hide the rows
+    for index in reversed(range(0 if is_tangled(outlines) else len(outlines.weights))):
         members = outlines.classes == outlines.classes[index]
         strength = boldness * (outlines.weights[index] / outlines.weights[members].max()) ** 0.3
         colour = colours[outlines.classes[index]]
         ax.add_patch(_outline(outlines.means[index], outlines.covariances[index], colour, strength))
-    return _middles_and_rims(outlines) or anchors
+    return {
+        index: [*places, *anchors.get(index, [])] for index, places in _middles_and_rims(outlines).items()
+    } or anchors
 
 
 def _middles_and_rims(outlines: Outlines) -> Anchors:

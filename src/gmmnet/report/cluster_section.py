@@ -9,7 +9,6 @@ from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 from gmmnet.fitting.clustering.request import SURE
 from gmmnet.mixture import Mixture
 from gmmnet.models import Model
-from gmmnet.report.cards import cards
 from gmmnet.report.clusters import BicCurves, bic_curves, profiles
 from gmmnet.report.evaluation import Evaluation
 from gmmnet.report.images import data_uri
@@ -32,7 +31,6 @@ def about_clusters(model: Model, evaluation: Evaluation | None) -> dict[str, Any
             "curves": curves,
             "bic_image": curves and data_uri((4.8, 3.3), _draw_curves, curves),
             "sure": SURE,
-            "unsure_cards": cards(model, evaluation.least_sure.rows) if evaluation else [],
             "group_lines": known
             and list(zip(known.groups, known.counts.tolist(), strict=True))[:_MOST_GROUPS],
         }

@@ -9,7 +9,7 @@ import numpy as np
 from gmmnet.covariance import FAMILIES
 from gmmnet.mixture import Mixture
 from gmmnet.models import fit_record
-from gmmnet.report.reasons import spell_cell
+from gmmnet.report.norms import spell_cell
 from gmmnet.report.style import class_colours
 
 _MOST_TRAITS = 4

@@ -58,7 +58,7 @@ class Coordinates:
         position = list(columns.levels)[self.places[index - numbers]]
         level = columns.levels[position].values[self.codes[index - numbers]]
         shown = "blank" if level is None else shorten(level, room * 2 // 3)
-        return f"{column_name(position, room * 2 // 3)} = {shown}"
+        return f"{column_name(position, max(room * 2 // 3, room - len(shown)))} = {shown}"
 
     def locate(self, rows: np.ndarray) -> np.ndarray:
         """(rows, width) from encoded rows. A blank number stays blank, and an unknown level is all 0."""

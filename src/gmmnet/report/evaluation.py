@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,11 +16,14 @@ from gmmnet.models import Model, has_class_scores
 from gmmnet.network import Network
 from gmmnet.report.agreement import KnownGroups
 from gmmnet.report.anomalies import KnownAnomalies
+from gmmnet.report.gains import Gains, rare_class
 from gmmnet.report.ranking import Ranking
-from gmmnet.report.shortlist import JudgedRows, Shortlist
+from gmmnet.report.shortlist import JudgedRows, Shortlist, Typed, TypedCells
+from gmmnet.report.worth import Baseline, worth
 
 Labels = tuple[Sequence[Any], np.ndarray]  # the distinct labels, and (rows,) indices into them; -1 is blank
 LabelledRows = tuple[np.ndarray, Labels | None]  # the rows are encoded, in the model's column order
+Batch = LabelledRows | tuple[np.ndarray, Labels | None, TypedCells]
 
 BLANK, UNSEEN = -1, -2  # in place of a class index: no label, and a label that is no class of the model
 
@@ -48,6 +52,8 @@ class Evaluation:
     outliers: int | None  # None where the model has no threshold
     can_flag: bool  # false too where the threshold is one that flags nothing
     certified: int | None  # None unless the model is a compiled network
+    costs: np.ndarray | None  # (c,) of missing each class
+    gains: Gains | None = None  # of a rare class, if the table has one
     roc_auc: float | None = None  # of one class against the rest, averaged over those that have rows
     anomalies: KnownAnomalies | None = None
     known_groups: KnownGroups | None = None
@@ -58,6 +64,7 @@ class Evaluation:
     summed_log_density: float = 0.0
     rows: int = 0
     incomplete: int = 0  # rows with a blank cell
+    has_label_column: bool = False  # even one that is all blank
     unseen: int = 0
     unseen_labels: tuple[str, ...] = ()  # the first few
     # Sized by the log-odds against the true class, by minus the outlier score, and by that again.
@@ -65,6 +72,7 @@ class Evaluation:
     worst_outliers: Shortlist = field(default_factory=Shortlist)
     least_likely: Shortlist = field(default_factory=Shortlist)  # of the rows that are not outliers
     least_sure: Shortlist = field(default_factory=Shortlist)  # of the uncertain rows
+    examples: Shortlist = field(default_factory=Shortlist)  # the first given each label, leaving out mistakes
 
     @property
     def labelled(self) -> int:
@@ -98,6 +106,31 @@ class Evaluation:
         return self.moderate_loss / others if others and self.extreme_loss > self.moderate_loss else None
 
     @property
+    def class_costs(self) -> np.ndarray:
+        return np.ones(len(self.classes)) if self.costs is None else self.costs
+
+    @property
+    def cost(self) -> float | None:
+        """The mean for a row of a known class. None unless the model has costs."""
+        sizes = self.confusion.sum(axis=1)
+        if self.costs is None or not sizes.any():
+            return None
+        return float((sizes - self.confusion.diagonal()) @ self.costs / sizes.sum())
+
+    @property
+    def baseline(self) -> Baseline | None:
+        sizes = self.confusion.sum(axis=1)
+        return Baseline.of(sizes, self.unseen, self.class_costs) if len(sizes) > 1 and sizes.any() else None
+
+    @property
+    def worth(self) -> str | None:
+        """In one of the words of `worth.worth`."""
+        if (baseline := self.baseline) is None:
+            return None
+        loss = self.log_loss_of_the_rest or self.log_loss
+        return worth(self.confusion, self.class_costs, baseline, loss, self.roc_auc)
+
+    @property
     def mean_log_density(self) -> float | None:
         return self.summed_log_density / self.rows if self.rows and self.has_scores else None
 
@@ -108,6 +141,12 @@ class Evaluation:
             "outliers certified"
         )
         fields = {name: _as_json(getattr(self, name)) for name in names.split()}
+        fields |= {
+            "baseline_error": self.baseline and self.baseline.error,
+            "baseline_log_loss": self.baseline and self.baseline.log_loss,
+        }
+        if self.baseline and self.costs is not None:
+            fields |= {"cost": self.cost, "baseline_cost": self.baseline.cost}
         if self.uncertain is not None:
             fields |= self._cluster_fields()
         if known := self.anomalies:
@@ -133,7 +172,7 @@ def _as_json(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def evaluate(model: Model, batches: Iterable[LabelledRows]) -> Evaluation:
+def evaluate(model: Model, batches: Iterable[Batch]) -> Evaluation:
     count, scored = len(model.classes), has_class_scores(model)
     totals = Evaluation(
         model.classes,
@@ -145,6 +184,7 @@ def evaluate(model: Model, batches: Iterable[LabelledRows]) -> Evaluation:
         outliers=0 if scored and model.outlier_threshold is not None else None,
         can_flag=model.header.can_flag,
         certified=0 if scored and isinstance(model, Network) else None,
+        costs=None,
         uncertain=0 if scored and model.header.kind == "clusters" else None,
     )
     step, ranking = max(1, _SCORES_AT_ONCE // count), Ranking(count)
@@ -152,7 +192,8 @@ def evaluate(model: Model, batches: Iterable[LabelledRows]) -> Evaluation:
         KnownAnomalies(totals.outliers is not None) if scored and model.header.kind == "density" else None
     )
     groups = KnownGroups(count)
-    for rows, labels in batches:
+    for rows, labels, *typed in batches:
+        totals.has_label_column |= labels is not None
         if totals.uncertain is not None and labels is not None:
             groups.add(*labels, predicted_indices(model, rows))
             labels = None
@@ -165,10 +206,17 @@ def evaluate(model: Model, batches: Iterable[LabelledRows]) -> Evaluation:
             totals.unseen_labels = tuple(dict.fromkeys((*totals.unseen_labels, *names)))[:_EXAMPLES]
         totals.anomalies = anomalies if anomalies and anomalies.marks else None
         for start in range(0, len(rows), step):
-            _add(totals, ranking, model, rows[start : start + step], truth[start : start + step])
+            part = slice(start, start + step)
+            _add(totals, ranking, model, rows[part], truth[part], partial(_typed_cells, typed, start))
     totals.known_groups = groups if groups.rows else None
     totals.roc_auc = totals.anomalies.roc_auc if totals.anomalies else ranking.area()
+    if scored and (rare := rare_class(totals.confusion.sum(axis=1), totals.class_costs)) is not None:
+        totals.gains = Gains(rare, *ranking.descent(rare))
     return totals
+
+
+def _typed_cells(typed: Sequence[TypedCells], start: int, at: int) -> Typed:
+    return typed[0](start + at) if typed else {}
 
 
 def outlier_scores(model: Model, rows: np.ndarray, log_joint: np.ndarray) -> np.ndarray:
@@ -226,12 +274,14 @@ def _as_number(label: Any) -> float | None:
         return None
 
 
-def _add(totals: Evaluation, ranking: Ranking, model: Model, rows: np.ndarray, truth: np.ndarray) -> None:
+def _add(
+    totals: Evaluation, ranking: Ranking, model: Model, rows: np.ndarray, truth: np.ndarray, typed: TypedCells
+) -> None:
     flagged = np.zeros(len(rows), bool) if totals.outliers is None else model.outlier(rows)
     if totals.has_scores:
         log_joint = model.log_joint(rows)
         relative = model.relative_log_joint(rows) if isinstance(model, Mixture) else log_joint
-        judged = JudgedRows(totals.rows, rows, relative.argmax(axis=1), truth, flagged)
+        judged = JudgedRows(totals.rows, rows, relative.argmax(axis=1), truth, flagged, typed)
         _add_densities(totals, model, judged, log_joint)
         if not totals.anomalies:
             _add_probabilities(totals, ranking, judged, relative)
@@ -240,10 +290,11 @@ def _add(totals: Evaluation, ranking: Ranking, model: Model, rows: np.ndarray, t
             totals.uncertain += int((confidence < SURE).sum())
             totals.least_sure.add(judged, confidence < SURE, -confidence)
     else:
-        judged = JudgedRows(totals.rows, rows, predicted_indices(model, rows), truth, flagged)
+        judged = JudgedRows(totals.rows, rows, predicted_indices(model, rows), truth, flagged, typed)
         totals.worst_mistakes.add(judged, (truth >= 0) & (truth != judged.predicted), np.zeros(len(rows)))
     if not totals.anomalies:
         _add_labels(totals, judged)
+        _add_examples(totals, judged)
     totals.predictions += np.bincount(judged.predicted, minlength=len(model.classes))
     totals.incomplete += int(np.isnan(rows).any(axis=1).sum())
     totals.rows += len(rows)
@@ -256,6 +307,14 @@ def _add_labels(totals: Evaluation, judged: JudgedRows) -> None:
     groups = np.select([truth == BLANK, truth == UNSEEN], [predicted, count], truth)
     for column, members in enumerate((groups, groups[judged.flagged])):
         totals.class_outliers[:, column] += np.bincount(members, minlength=count + 1)
+
+
+def _add_examples(totals: Evaluation, judged: JudgedRows) -> None:
+    """Each label's first row goes before any label's second."""
+    predicted, order = judged.predicted, np.argsort(judged.predicted, kind="stable")
+    turns = totals.predictions[predicted]
+    turns[order] += np.arange(len(order)) - np.searchsorted(predicted[order], predicted[order])
+    totals.examples.add(judged, (judged.truth < 0) | (judged.truth == predicted), -turns)
 
 
 def _add_probabilities(

@@ -79,7 +79,7 @@ def level_lines(model: Model) -> list[LevelLine]:
 
 def class_lines(model: Model, evaluation: Evaluation | None) -> list[ClassLine]:
     colours, lines = colours_of(model), []
-    labelled = evaluation is not None and evaluation.labelled > 0
+    labelled = evaluation is not None and evaluation.confusion.any()
     for index, label in enumerate(model.classes[:_MOST_CLASS_LINES].tolist()):
         prior = components = rows = recall = precision = None
         if isinstance(model, Mixture):

@@ -10,6 +10,7 @@ from gmmnet.report.projection import Plane
 
 OUTLINE_DEVIATIONS = 2  # in a plane, an ellipse this wide holds 86% of a Gaussian
 _MOST_OUTLINES = 400
+MOST_READABLE = 16
 _FEWEST_MEMBERS = 5
 _STRAY = 10  # median absolute deviations: a row this far out would make an outline all its own
 
@@ -23,6 +24,7 @@ class Outlines:
     covariances: np.ndarray  # (k, d, d)
     classes: np.ndarray  # (k,) class indices
     follow_rows: bool = False  # whether these describe each component's rows, and not its parameters
+    are_classes: bool = False  # whether each stands for all of a class's components
 
 
 def own_outlines(model: Model, plane: Plane) -> Outlines:
@@ -35,6 +37,22 @@ def own_outlines(model: Model, plane: Plane) -> Outlines:
         plane.project(model.means[shown]),
         plane.project_covariances(model)[shown],
         np.searchsorted(model.classes, model.labels[shown]),
+    )
+
+
+def untangled(outlines: Outlines) -> Outlines:
+    """Where there are too many to read, each class gets one, with the mean and covariance of all its own."""
+    classes, owners = np.unique(outlines.classes, return_inverse=True)
+    if len(owners) <= max(MOST_READABLE, len(classes)) or len(classes) == 1:
+        return outlines
+    weights = np.bincount(owners, outlines.weights)
+    shares = (owners == np.arange(len(classes))[:, None]) * outlines.weights / weights[:, None]
+    means = shares @ outlines.means
+    offsets = outlines.means - means[owners]
+    covariances = np.tensordot(shares, outlines.covariances + offsets[:, :, None] * offsets[:, None], 1)
+    order = np.argsort(-weights, kind="stable")
+    return Outlines(
+        weights[order], means[order], covariances[order], classes[order], outlines.follow_rows, True
     )
 
 

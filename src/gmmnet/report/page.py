@@ -1,7 +1,5 @@
 """The report: one HTML page that holds everything it shows."""
 
-import decimal
-import math
 import re
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -14,11 +12,11 @@ from gmmnet.base import progress
 from gmmnet.fitting.description import describe
 from gmmnet.mixture import Mixture
 from gmmnet.models import Model, fit_record, has_class_scores
-from gmmnet.report import importance, listings, score_figures, wording
-from gmmnet.report.cards import cards
-from gmmnet.report.class_figure import axis_names, draw_classes, is_mapped
+from gmmnet.report import importance, listings, reasons, score_figures, wording, worth
+from gmmnet.report.cards import card_lists
+from gmmnet.report.class_figure import axis_names, draw_classes, is_mapped, is_tangled
 from gmmnet.report.cluster_section import about_clusters
-from gmmnet.report.evaluation import Evaluation, LabelledRows, evaluate
+from gmmnet.report.evaluation import Batch, Evaluation, evaluate
 from gmmnet.report.images import data_uri
 from gmmnet.report.sample import Sample, Sampler, drawn_sample
 from gmmnet.report.scene import compose
@@ -26,21 +24,22 @@ from gmmnet.report.style import printable, shorten
 from gmmnet.report.verdict import calibration_verdict
 
 _LONGEST_TEXT = 120
-_UNUSUAL_ROWS = 4  # that are listed where none is an outlier
 
 
 def render(
     model: Model,
-    batches: Iterable[LabelledRows] | None = None,
+    batches: Iterable[Batch] | None = None,
     *,
     title: str,
     table: str | None = None,
     spare_columns: Sequence[str] = (),
+    kept: Sequence[str] = (),
 ) -> str:
     """The page for a model and, in one pass, the table called `table`.
 
     Counts and rates cover every row, and pictures of rows show a sample. Without rows, the pictures show
     draws from the model, and the page gives no accuracy. `spare_columns` are the table's that are no input.
+    A listed row is named by its typed cells in the `kept` columns.
     """
     sampler = Sampler(model)
     totals = evaluate(model, sampler.watch(batches or ()))
@@ -51,6 +50,9 @@ def render(
             title=title,
             table=table,
             spare_columns=spare_columns,
+            kept=kept,
+            cards=card_lists(model, totals),
+            reasons_key=reasons.KEY,
             version=__version__,
             evaluation=evaluation,
             **_about_model(model),
@@ -91,6 +93,7 @@ def _about_classes(model: Model, sample: Sample, evaluation: Evaluation | None) 
         return facts
     return facts | {
         "class_image": data_uri((4.8, 4.2 if len(axis_names(scene)) == 2 else 3.2), draw_classes, scene),
+        "is_tangled": is_tangled(scene.outlines),
         "is_mapped": is_mapped(scene),
     }
 
@@ -99,10 +102,10 @@ def _about_columns(model: Model, sample: Sample) -> dict[str, Any]:
     ranking = None
     if isinstance(model, Mixture) and model.header.columns.width > 1:
         if len(model.classes) > 1:
-            ranking = importance.by_support(model, sample.rows)
+            ranking = importance.by_points(model, sample.rows)
         elif not sample.is_drawn:
             ranking = importance.by_surprise(model, sample.rows)
-    return {"column_ranking": ranking, "largest_support": importance.LARGEST_SUPPORT}
+    return {"column_ranking": ranking}
 
 
 def _about_accuracy(model: Model, evaluation: Evaluation) -> dict[str, Any]:
@@ -113,7 +116,7 @@ def _about_accuracy(model: Model, evaluation: Evaluation) -> dict[str, Any]:
         "judged": True,
         "error_range": (max(0.0, float(centre - radius)), min(1.0, float(centre + radius))),
         "matrix": listings.matrix(evaluation),
-        "mistake_cards": cards(model, evaluation.worst_mistakes.rows),
+        "worth": worth.in_words(evaluation, lambda label: f"“\u2068{shorten(label, _LONGEST_TEXT)}\u2069”"),
         "mix_ups": listings.mix_ups(evaluation),
     }
     if not has_class_scores(model):
@@ -122,13 +125,12 @@ def _about_accuracy(model: Model, evaluation: Evaluation) -> dict[str, Any]:
         "calibration_image": data_uri((4.8, 3.5), score_figures.draw_calibration, evaluation),
         "verdict": calibration_verdict(evaluation),
         "mean_confidence": evaluation.calibration[:, 1].sum() / evaluation.labelled,
-        "even_loss": math.log(len(model.classes)),
+        "gains_image": evaluation.gains and data_uri((4.8, 3.3), score_figures.draw_gains, evaluation),
     }
 
 
 def _about_outliers(model: Model, sample: Sample, evaluation: Evaluation) -> dict[str, Any]:
-    listed = evaluation.worst_outliers.rows or evaluation.least_likely.rows[:_UNUSUAL_ROWS]
-    facts = {"outlier_cards": cards(model, listed), "outlier_rates": listings.outlier_rates(evaluation)}
+    facts: dict[str, Any] = {"outlier_rates": listings.outlier_rates(evaluation)}
     if not (has_class_scores(model) and len(sample.rows)):
         return facts | {"outlier_image": None}
     image = data_uri((4.8, 3.0), score_figures.draw_outliers, model, sample)
@@ -148,8 +150,7 @@ def _environment() -> jinja2.Environment:
         of=_count_of,
         short=lambda text: shorten(text, listings.MATRIX_LETTERS),
         percent=wording.percent,
-        brief=wording.brief,
-        ceiling=_percent_at_most,
+        ceiling=wording.ceiling,
         real=_real,
         printable=printable,
         unwrapped=lambda certificate: re.split(r"(?<=\.)\n", str(certificate)),
@@ -159,12 +160,6 @@ def _environment() -> jinja2.Environment:
 
 def _count_of(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('s') else 's'}"
-
-
-def _percent_at_most(bound: float) -> str:
-    """Two digits, rounded up because a promise must not shrink in print."""
-    digits = decimal.Context(prec=2, rounding=decimal.ROUND_UP).create_decimal(f"{100 * bound:.12g}")
-    return f"{digits:f}%"
 
 
 def _real(value: float, digits: int = 4) -> str:

@@ -77,6 +77,9 @@ def most_telling_plane(mixture: Mixture) -> Plane:
     pair = _best_pair(model, whitener, _candidates(model, whitener))
     loadings = correlations @ pair
     closest = np.abs(loadings).argmax(axis=0)
+    if closest[0] == closest[1]:  # two axes of one name tell the reader nothing
+        seconds, weaker = np.argsort(-np.abs(loadings), axis=0)[1], np.abs(loadings[closest[0]]).argmin()
+        closest[weaker] = seconds[weaker]
     directions = np.zeros((width, 2))
     directions[columns] = pair * np.sign(loadings[closest, [0, 1]]) / deviations[:, None]
     return Plane(origin, directions, tuple(columns[closest].tolist()))

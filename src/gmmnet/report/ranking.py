@@ -1,4 +1,4 @@
-"""The area under the ROC curve, over any number of rows in bounded memory.
+"""The order in which probabilities put the rows, and the area under its ROC curve, over any number of rows.
 
 Each class keeps a tally of the distinct probabilities that it was given. When a tally outgrows its room, they
 all lose their last bit, and those that become equal count as ties from then on.
@@ -38,6 +38,15 @@ class Ranking:
         areas = [area for tally in self._tallies.values() if (area := tally.area()) is not None]
         return float(np.mean(areas)) if areas else None
 
+    def descent(self, index: int) -> tuple[np.ndarray, np.ndarray]:
+        """Down a class's probabilities from the highest: the rows so far, and those of them in the class."""
+        self._merge()
+        if index in self._tallies:
+            members, others = (counts[::-1] for counts in self._tallies[index].counts())
+        else:
+            others, members = self._tallies[1].counts()
+        return (members + others).cumsum(), members.cumsum()
+
     def _merge(self) -> None:
         if self._waiting:
             probabilities, truth = map(np.concatenate, zip(*self._waiting, strict=True))
@@ -60,10 +69,14 @@ class _Tally:
             self._lost_bits += 1
             self._hold(self._keys >> 2 << 1 | self._keys & 1, self._counts)
 
+    def counts(self) -> tuple[np.ndarray, np.ndarray]:
+        """The members and the other rows at each distinct probability, from the lowest."""
+        starts, of_members = _run_starts(self._keys >> 1), self._counts * (self._keys & 1).astype(float)
+        return np.add.reduceat(of_members, starts), np.add.reduceat(self._counts - of_members, starts)
+
     def area(self) -> float | None:
         """The share of pairs of a member and another row that are in order. A tie counts half."""
-        starts, of_members = _run_starts(self._keys >> 1), self._counts * (self._keys & 1).astype(float)
-        members, others = (np.add.reduceat(each, starts) for each in (of_members, self._counts - of_members))
+        members, others = self.counts()
         pairs = members.sum() * others.sum()
         return float(members @ (others.cumsum() - others / 2) / pairs) if pairs else None
 

@@ -1,27 +1,54 @@
 """Why a row got its label or its flag, as a few named cells. The command and the page both word these."""
 
 import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from gmmnet import explaining
-from gmmnet.base import logspace
-from gmmnet.columns import Columns
 from gmmnet.columns.levels import UNKNOWN
 from gmmnet.mixture import Mixture
+from gmmnet.report.evaluation import predicted_indices
+from gmmnet.report.norms import VALUE_DIGITS, Cell, Norms, spell_cell
+from gmmnet.report.sample import drawn_sample
+from gmmnet.report.shortlist import Typed
 
-_MOST_CELLS = 3  # of each kind, in one row
-_LEAST_SUPPORT = 0.05
+MOST_DRIVERS = 4
+_LEAST_POINTS = 1
+_LEAST_SUPPORT = 0.05  # in log-odds, which still tell the cells apart where the label is all but certain
+_MOST_SURPRISES = 3
 _FALSE_SURPRISES = 0.01  # about the share of a model's own rows in which some cell is called surprising
-_VALUE_DIGITS, _EXPECTED_DIGITS = 7, 4
+_EXPECTED_DIGITS = 4
+_MOST_SUSPECTS, _MOST_ODD_GROUPS = 8, 4
+
+KEY = (
+    "Points are how far knowing a cell raises the probability of the class that it favours, given the rest "
+    "of the row. They need not add up. Where many cells agree, no one of them moves it by a point."
+)
 
 
 @dataclass(frozen=True)
-class DecidingCell:
-    column: str
-    value: str
-    support: float
+class Driver:
+    """A cell, with any that repeat it, and how far knowing them raises the probability of a class."""
+
+    cell: Cell
+    repeats: tuple[str, ...]  # the names of the group's other columns
+    favours: int  # a class index
+    points: float
+
+    @property
+    def amount(self) -> str:
+        whole = round(self.points)
+        return "under 1 point" if self.points < _LEAST_POINTS else f"+{whole} point{'s' * (whole != 1)}"
+
+    @property
+    def company(self) -> str:
+        """What follows the cell in a sentence."""
+        if len(self.repeats) > 2:
+            return f", counted with {len(self.repeats)} columns that repeat it"
+        return f", counted with {' and '.join(self.repeats)}" if self.repeats else ""
 
 
 @dataclass(frozen=True)
@@ -29,86 +56,173 @@ class SurprisingCell:
     column: str
     value: str
     expected: str
-    surprise: float
+
+    def __str__(self) -> str:
+        return f"{self.column} = {self.value}, where {self.expected} was expected"
 
 
 @dataclass(frozen=True)
 class Reason:
-    classes: tuple[int, int]  # the indices of the row's label, and of the class that it is set against
-    probabilities: tuple[float, float]
-    deciding: tuple[DecidingCell, ...]  # the strongest first
-    opposing: tuple[DecidingCell, ...]
-    surprising: tuple[SurprisingCell, ...]
-    least_usual: SurprisingCell | None  # whether surprising or not; None if every cell is blank
+    label: int  # a class index
+    probabilities: np.ndarray  # (classes,)
+    drivers: tuple[Driver, ...]  # those for the label first, and then the strongest first
     is_outlier: bool
+    surprising: tuple[SurprisingCell, ...]
+    odd_together: tuple[Cell, ...]  # only for an outlier in which no cell is surprising
 
-
-def reasons(mixture: Mixture, rows: np.ndarray, against: np.ndarray | None = None) -> list[Reason]:
-    """For encoded rows. A label is set against its runner-up, or against another class in `against`."""
-    columns, rows = mixture.header.columns, mixture.finite_rows(rows)
-    log_joint = mixture.relative_log_joint(rows)
-    pairs = explaining.rivals(log_joint)
-    if against is not None:
-        pairs[:, 1] = np.where((against >= 0) & (against != pairs[:, 0]), against, pairs[:, 1])
-    probabilities = np.take_along_axis(logspace.softmax(log_joint), pairs, axis=1)
-    flagged = np.zeros(len(rows), bool) if mixture.outlier_threshold is None else mixture.outlier(rows)
-    support = explaining.support(mixture.components, columns, np.asarray(rows), pairs)
-    surprising, least_usual = _surprises(mixture.likelihood_fit, np.asarray(rows))
-    return [
-        Reason(
-            tuple(pairs[at].tolist()),
-            tuple(probabilities[at].tolist()),
-            _deciding(columns, row, support[at], 1),
-            _deciding(columns, row, support[at], -1),
-            surprising[at],
-            least_usual[at],
-            bool(flagged[at]),
+    @property
+    def runner_up(self) -> int:
+        return int(
+            np.where(np.arange(len(self.probabilities)) == self.label, -1, self.probabilities).argmax()
         )
-        for at, row in enumerate(rows)
-    ]
 
 
-def spell_cell(columns: Columns, position: int, value: float, digits: int = _VALUE_DIGITS) -> str:
-    """An encoded cell as the table would show it."""
-    if levels := columns.levels.get(position):
-        code = levels.blank_code if math.isnan(value) else int(value)
-        level = "unknown" if code == UNKNOWN else levels.values[code]
-        return "blank" if level is None else str(level)
-    if math.isnan(value):
-        return "blank"
-    if not 1e-4 <= abs(value) < 1e15:
-        return f"{value + 0:.{digits}g}"
-    whole_digits = len(str(int(abs(value))))
-    return np.format_float_positional(value, max(digits, whole_digits), fractional=False, trim="-")
+class Reasoner:
+    """What is typical, and which columns repeat one another, is judged on rows drawn from the model.
+
+    So a row has the same reasons in whichever table it stands.
+    """
+
+    def __init__(self, mixture: Mixture) -> None:
+        self._mixture, self._columns = mixture, mixture.header.columns
+        draws = np.asarray(drawn_sample(mixture).rows)
+        self._norms, self.groups = (
+            Norms(self._columns, draws),
+            explaining.repeating_groups(self._columns, draws),
+        )
+
+    def reasons(
+        self, rows: np.ndarray, typed: Sequence[Typed] | None = None, *, is_bulk: bool = False
+    ) -> list[Reason]:
+        """For encoded rows. In bulk, only outliers are searched for surprising cells, which takes longest."""
+        mixture, rows = self._mixture, self._mixture.finite_rows(rows)
+        labels, grades = predicted_indices(mixture, rows), self._norms.grades(rows)
+        flagged = np.zeros(len(rows), bool) if mixture.outlier_threshold is None else mixture.outlier(rows)
+        probabilities, rows = mixture.predict_proba(rows), np.asarray(rows)
+        searched = np.flatnonzero(flagged | (not is_bulk))
+        found, surprise = _surprises(mixture.likelihood_fit, rows[searched])
+        surprising = dict(zip(searched.tolist(), found, strict=True))
+        is_puzzling = flagged[searched] & np.array([not cells for cells in found], bool)
+        puzzling = searched[is_puzzling]
+        together = self._odd_together(
+            rows[puzzling], np.maximum(surprise[is_puzzling], abs(grades[puzzling]))
+        )
+        odd = dict(zip(puzzling.tolist(), together, strict=True))
+
+        def cell(at: int, group: explaining.Group) -> Cell:
+            """The first of the group's least ordinary cells."""
+            lead = max(group, key=lambda place: (abs(grades[at, place]), not math.isnan(rows[at, place])))
+            text = typed[at].get(self._columns.shown_name(lead)) if typed else None
+            return self._norms.cell(lead, float(rows[at, lead]), grades[at, lead], text)
+
+        def driver(at: int, group: explaining.Group, favours: int, points: float) -> Driver:
+            lead = cell(at, group)
+            repeats = tuple(name for name in map(self._columns.shown_name, group) if name != lead.column)
+            return Driver(lead, repeats, favours, points)
+
+        return [
+            Reason(
+                int(labels[at]),
+                probabilities[at],
+                tuple(driver(at, *each) for each in moves),
+                bool(flagged[at]),
+                surprising.get(at, ()),
+                tuple(cell(at, group) for group in odd.get(at, ())),
+            )
+            for at, moves in enumerate(self._moves(rows, labels))
+        ]
+
+    @cached_property
+    def _absences(self) -> explaining.Absences:
+        return explaining.Absences(self._mixture.components, self._columns, self.groups)
+
+    def _moves(
+        self, rows: np.ndarray, labels: np.ndarray
+    ) -> Iterator[list[tuple[explaining.Group, int, float]]]:
+        """For each row, the groups worth naming, each with the class that it favours and its points."""
+        if len(self._mixture.classes) == 1:
+            yield from ([] for _ in rows)
+            return
+        for known, without in self._absences.log_probabilities(rows):
+            own, labels = labels[: len(known)], labels[len(known) :]
+            is_label = (np.arange(known.shape[1]) == own[:, None])[:, None]
+            support = _log_odds(known[:, None], is_label) - _log_odds(without, is_label)
+            gains = 100 * (np.exp(known)[:, None] - np.exp(without))
+            gains = np.where(is_label == (support > 0)[:, :, None], gains, -np.inf)
+            favoured, points = gains.argmax(axis=2), np.maximum(gains.max(axis=2), 0)
+            for at in range(len(known)):
+                places = _worth_naming(points[at], support[at])
+                yield [(self.groups[to], int(favoured[at, to]), float(points[at, to])) for to in places]
+
+    def _odd_together(self, rows: np.ndarray, suspicion: np.ndarray) -> list[list[explaining.Group]]:
+        """For each outlier, the few groups in which expected values would do most to make it ordinary."""
+        if not len(rows):
+            return []
+        members = np.zeros((len(self.groups), self._columns.width), bool)
+        for place, group in enumerate(self.groups):
+            members[place, list(group)] = True
+        by_group = np.column_stack([suspicion[:, list(group)].max(axis=1) for group in self.groups])
+        suspects = np.argsort(-by_group, axis=1, kind="stable")[:, :_MOST_SUSPECTS]
+        gains = np.column_stack([self._mended_scores(rows, members[places]) for places in suspects.T])
+        gains -= self._mended_scores(rows, np.zeros(rows.shape, bool))[:, None]
+        order = np.argsort(-gains, axis=1, kind="stable")[:, :_MOST_ODD_GROUPS]
+        suspects, helps = np.take_along_axis(suspects, order, 1), np.take_along_axis(gains, order, 1) > 0
+        counts = np.full(len(rows), suspects.shape[1])
+        for count in range(suspects.shape[1] - 1, 1, -1):
+            scores = self._mended_scores(rows, members[suspects[:, :count]].max(axis=1))
+            counts[scores >= self._mixture.outlier_threshold] = count
+        return [
+            [self.groups[place] for place in places[:count][helpful[:count]]]
+            for places, helpful, count in zip(suspects, helps, counts, strict=True)
+        ]
+
+    def _mended_scores(self, rows: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+        """(rows,) outlier scores, with the chosen cells replaced by what the others lead one to expect."""
+        fit, chosen = self._mixture.likelihood_fit, chosen & ~np.isnan(rows)
+        mended = explaining.filling(fit.components, fit.header.columns, _hidden(fit, rows, chosen), chosen)
+        return self._mixture.outlier_scores(self._columns.as_encoded(mended))
 
 
-def _deciding(columns: Columns, row: np.ndarray, support: np.ndarray, sign: int) -> tuple[DecidingCell, ...]:
-    strongest = np.argsort(-sign * support, kind="stable")[:_MOST_CELLS].tolist()
-    least = max(_LEAST_SUPPORT, np.abs(support).max() / 100)
-    return tuple(
-        DecidingCell(columns.shown_name(at), spell_cell(columns, at, row[at]), float(support[at]))
-        for at in strongest
-        if sign * support[at] >= least
+def _log_odds(logs: np.ndarray, is_label: np.ndarray) -> np.ndarray:
+    """Of the label against all the other classes, which run along the last axis."""
+    own, others = (
+        np.logaddexp.reduce(np.where(side, logs, -np.inf), axis=-1) for side in (is_label, ~is_label)
     )
+    return own - others
 
 
-def _surprises(
-    mixture: Mixture, rows: np.ndarray
-) -> tuple[list[tuple[SurprisingCell, ...]], list[SurprisingCell | None]]:
-    """One wrong cell makes its neighbours look wrong too, so each is set aside before the next is sought."""
-    columns, rest, active = mixture.header.columns, rows.copy(), np.arange(len(rows))
+def _worth_naming(points: np.ndarray, support: np.ndarray) -> list[int]:
+    """A label so sure that no group moves it by a point still gets its strongest evidence."""
+    strongest = np.argsort(-support, kind="stable")[: MOST_DRIVERS - 1].tolist()
+    backing = [at for at in strongest if support[at] > 0 and points[at] >= _LEAST_POINTS]
+    backing = backing or [at for at in strongest if support[at] >= max(_LEAST_SUPPORT, support.max() / 10)]
+    opposing = np.flatnonzero((support < 0) & (points >= _LEAST_POINTS)).tolist()
+    return [*backing, *sorted(opposing, key=lambda at: -points[at])][:MOST_DRIVERS]
+
+
+def _hidden(mixture: Mixture, rows: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    is_level = np.isin(np.arange(rows.shape[1]), list(mixture.header.columns.levels))
+    return np.where(chosen, np.where(is_level, UNKNOWN, np.nan), rows)
+
+
+def _surprises(mixture: Mixture, rows: np.ndarray) -> tuple[list[tuple[SurprisingCell, ...]], np.ndarray]:
+    """Each row's surprising cells, and (rows, columns) every cell's surprise.
+
+    One wrong cell makes its neighbours look wrong too, so each is set aside before the next is sought.
+    """
+    columns, aside, active = mixture.header.columns, np.zeros(rows.shape, bool), np.arange(len(rows))
     bar = math.sqrt(2 * math.log(columns.width / _FALSE_SURPRISES))
-    expected, surprise = explaining.expectations(mixture.components, columns, rest)
-    first, surprises = surprise.argmax(axis=1), surprise.copy()
+    expected, first = explaining.expectations(mixture.components, columns, rows)
+    surprise = first
     found: list[list[int]] = [[] for _ in rows]
-    for _ in range(_MOST_CELLS):
+    for _ in range(_MOST_SURPRISES):
         is_past = surprise.max(axis=1) > bar
         active, surprise = active[is_past], surprise[is_past]
-        for row, position, size in zip(active, surprise.argmax(axis=1), surprise.max(axis=1), strict=True):
-            found[row].append(int(position))
-            surprises[row, position] = size
-            rest[row, position] = UNKNOWN if position in columns.levels else np.nan
-        expected[active], surprise = explaining.expectations(mixture.components, columns, rest[active])
+        for row, position in zip(active, surprise.argmax(axis=1).tolist(), strict=True):
+            found[row].append(position)
+            aside[row, position] = True
+        rest = _hidden(mixture, rows[active], aside[active])
+        expected[active], surprise = explaining.expectations(mixture.components, columns, rest)
 
     def cell(row: int, position: int) -> SurprisingCell:
         value, usual = rows[row, position], expected[row, position]
@@ -117,12 +231,10 @@ def _surprises(
         digits = min(max(math.ceil(shared) + 2, _EXPECTED_DIGITS), 17)
         return SurprisingCell(
             columns.shown_name(position),
-            spell_cell(columns, position, value, max(digits, _VALUE_DIGITS)),
+            spell_cell(columns, position, value, max(digits, VALUE_DIGITS)),
             spell_cell(columns, position, usual, digits),
-            float(surprises[row, position]),
         )
 
-    return (
-        [tuple(cell(row, position) for position in positions) for row, positions in enumerate(found)],
-        [cell(row, at) if surprises[row, at] > 0 else None for row, at in enumerate(first.tolist())],
-    )
+    return [
+        tuple(cell(row, position) for position in positions) for row, positions in enumerate(found)
+    ], first

@@ -7,7 +7,7 @@ import numpy as np
 
 from gmmnet.mixture import Mixture
 from gmmnet.models import Model
-from gmmnet.report.evaluation import LabelledRows, class_indices
+from gmmnet.report.evaluation import Batch, class_indices
 
 _MOST_ROWS = 20_000
 _MOST_CELLS = 2**22
@@ -33,8 +33,8 @@ class Sampler:
         self._keys = np.empty(0)
         self.sample = _no_rows(model)
 
-    def add(self, batch: LabelledRows) -> None:
-        rows, labels = batch
+    def add(self, batch: Batch) -> None:
+        rows, labels = batch[:2]
         keys = self._generator.random(len(rows))
         entering = np.argsort(keys)[: self._capacity]
         truth = class_indices(self._classes, labels if self._has_classes else None, len(rows))
@@ -46,7 +46,7 @@ class Sampler:
             np.concatenate([self.sample.truth, truth[entering]])[kept],
         )
 
-    def watch(self, batches: Iterable[LabelledRows]) -> Iterator[LabelledRows]:
+    def watch(self, batches: Iterable[Batch]) -> Iterator[Batch]:
         """The same batches, sampled on their way to another reader."""
         for batch in batches:
             self.add(batch)

@@ -9,7 +9,7 @@ from gmmnet.mixture import Mixture
 from gmmnet.models import Model, fit_record, has_class_scores
 from gmmnet.report.coordinates import Coordinates
 from gmmnet.report.evaluation import BLANK, predicted_indices
-from gmmnet.report.outlines import OUTLINE_DEVIATIONS, Outlines, own_outlines, row_outlines
+from gmmnet.report.outlines import OUTLINE_DEVIATIONS, Outlines, own_outlines, row_outlines, untangled
 from gmmnet.report.projection import Plane
 from gmmnet.report.row_projection import plane_for
 from gmmnet.report.sample import Sample
@@ -60,6 +60,7 @@ def compose(model: Model, sample: Sample) -> Scene | None:
     points, outlines = plane.project(spots), own_outlines(shown, plane)
     if isinstance(model, Mixture) and is_reshaped and not sample.is_drawn:
         outlines = row_outlines(model, outlines, rows, points, point_classes)
+    outlines = untangled(outlines) if points.shape[1] == 2 else outlines
     view = _view(points, _landmarks(model, outlines))
     if view is None:
         return None

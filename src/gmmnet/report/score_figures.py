@@ -1,4 +1,4 @@
-"""Draws the confusion matrix, the calibration curve and the outlier scores."""
+"""Draws the confusion matrix, the calibration and precision-recall curves, and the outlier scores."""
 
 import math
 from typing import Any
@@ -28,6 +28,7 @@ _MOST_CONFUSION_CLASSES = 150
 _MOST_NAMED_CLASSES = 26  # with more, a cell is too small for its count too
 _MOST_MARKS = 500
 _FEWEST_BAND_ROWS = 15
+_MOST_CURVE_POINTS = 400
 _Z_95 = 1.96
 
 
@@ -83,6 +84,26 @@ def draw_calibration(ax: Axes, evaluation: Evaluation) -> None:
         axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 10]))
         axis.set_major_formatter(PercentFormatter(1, decimals=0))
     dress(ax, "Probability given to the predicted class", "How often it was right")
+
+
+def draw_gains(ax: Axes, evaluation: Evaluation) -> None:
+    """Precision against recall for the rare class, with a dot for the model's own labels."""
+    gains, confusion = evaluation.gains, evaluation.confusion
+    assert gains
+    shown = np.unique(np.searchsorted(gains.recall, np.linspace(0, 1, _MOST_CURVE_POINTS + 1)[1:]))
+    recall, precision = np.append(0, gains.recall[shown]), gains.precision[[shown[0], *shown]]
+    ax.step(recall, precision, where="pre", color=BLUE, linewidth=1.6, label="Going down from the likeliest")
+    ax.axhline(gains.share, color=MUTED, linewidth=0.9, linestyle=(0, (4, 3)), label="Picking at random")
+    if given := confusion[:, gains.index].sum():
+        found = confusion[gains.index, gains.index]
+        ax.plot(
+            found / gains.found[-1], found / given, "o", color=RED, clip_on=False, label="The model’s labels"
+        )
+    ax.set(xlim=(0, 1.01), ylim=(0, 1.03))
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.set_major_formatter(PercentFormatter(1, decimals=0))
+    ax.legend(frameon=False, labelcolor=INK, fontsize=9.5, loc="best")
+    dress(ax, "Recall: the share of the class that is found", "Precision: picks that are right")
 
 
 def calibration_bands(evaluation: Evaluation) -> np.ndarray:

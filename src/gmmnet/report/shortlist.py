@@ -1,10 +1,14 @@
 """The rows of a table that most deserve a look, kept with their cells while the rest stream past."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
 
 MOST_LISTED = 100
+
+Typed = Mapping[str, str]  # by column, the cells that encoding loses: a row's ID, and its levels as typed
+TypedCells = Callable[[int], Typed]  # of the row at a place in a batch
 
 
 @dataclass(frozen=True, eq=False)
@@ -15,6 +19,7 @@ class ListedRow:
     truth: int  # a class index, BLANK or UNSEEN; for a density, an index into `KnownAnomalies.marks`
     size: float  # what the list is sorted by
     is_outlier: bool
+    typed: Typed
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +31,7 @@ class JudgedRows:
     predicted: np.ndarray
     truth: np.ndarray
     flagged: np.ndarray
+    typed: TypedCells
 
 
 @dataclass(eq=False)
@@ -36,7 +42,8 @@ class Shortlist:
 
     def add(self, judged: JudgedRows, chosen: np.ndarray, sizes: np.ndarray) -> None:
         """`chosen` marks the rows that belong on this list, and `sizes` has a value for every row."""
-        places = np.flatnonzero(chosen)
+        is_full = len(self.rows) == MOST_LISTED
+        places = np.flatnonzero(chosen & (sizes > self.rows[-1].size) if is_full else chosen)
         entering = [
             ListedRow(
                 judged.first + at + 1,
@@ -45,6 +52,7 @@ class Shortlist:
                 int(judged.truth[at]),
                 float(sizes[at]),
                 bool(judged.flagged[at]),
+                judged.typed(at),
             )
             for at in places[np.argsort(-sizes[places], kind="stable")[:MOST_LISTED]].tolist()
         ]

@@ -22,7 +22,8 @@ ROUND_STEPS = (1, 2, 5, 10)  # between ticks
 
 _PALETTE = (
     BLUE, "#e5821e", "#1f9d74", RED, "#8659c4", "#8c5e3c", "#d95fa6", "#17a2c0", "#93a01c", "#343f78",
-    "#c9a100", "#7d1f4b",
+    "#c9a100", "#7d1f4b", "#0b5e2a", "#6fc94a", "#9fb0f5", "#2a1fe0", "#f2a48f", "#0e6b73", "#c41fe0",
+    "#777777", "#4fd1c5", "#4a3a10", "#5a0fa0", "#c7b98a", "#8f1010", "#1c1c1c",
 )  # fmt: skip
 _UNPRINTABLE = ("Cc", "Cs", "Cn", "Zl", "Zp")  # Unicode categories that break a line, XML or UTF-8
 _GOLDEN_TURN = 0.381966  # successive hues this far apart never repeat, and neighbours differ most

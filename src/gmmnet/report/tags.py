@@ -1,6 +1,6 @@
 """Names the classes where they lie in a picture, so that it needs neither a legend nor colour vision."""
 
-from collections.abc import Iterator
+from itertools import islice
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -13,46 +13,53 @@ Anchors = dict[int, list[np.ndarray]]
 
 MOST_TAGS = 26
 _FEW_TAGS = 12
-_SHIFTS = [(0, 1), (0, -1), (0.7, 0), (-0.7, 0), (0, 2), (0, -2)]  # in tag widths and heights
-_FOREIGN_COST = 6  # a tag over another class's rows misleads, where one over its own only hides them
+_MOST_TRIED_ROWS = 60
+_NEIGHBOURS = 25
+_FOREIGN_COST = (
+    6  # a tag among another class's rows misleads, where one far from its own middle only looks odd
+)
+_GRID = 30  # spots along each side, for a tag that has no room among its own rows
 
 
 def tag_classes(ax: Axes, scene: Scene, anchors: Anchors, colours: np.ndarray) -> None:
-    """A tag that finds no free spot is left out. Spots and extents are in points from the lower left."""
+    """Spots and extents are in points from the lower left."""
     size, letters = (9.5, 18) if len(anchors) <= _FEW_TAGS else (8.5, 12)
     frame = size_in_points(ax)
     taken: list[tuple[np.ndarray, np.ndarray]] = []
-    for index, places in anchors.items():
+    for index, places in islice(anchors.items(), MOST_TAGS):
         name = shorten(scene.model.classes[index], letters)
         extent = size * np.array([0.62 * text_width(name) + 0.9, 1.7])
-        spots = (
-            np.clip(spot, extent / 2, frame - extent / 2) for spot in _spots(ax, scene, index, places, extent)
-        )
-        spot = next((spot for spot in spots if _is_free(spot, extent, taken)), None)
-        if spot is not None:
+        own = np.clip(_own_spots(ax, scene, index, places), extent / 2, frame - extent / 2)
+        grid = np.stack(np.meshgrid(*np.linspace(extent / 2, frame - extent / 2, _GRID).T), axis=-1)
+        grid = grid.reshape(-1, 2)
+        spots = np.concatenate([own, grid[np.argsort(np.hypot(*(grid - own[0]).T), kind="stable")]])
+        is_free = np.ones(len(spots), bool)
+        for other, other_extent in taken:
+            is_free &= (np.abs(spots - other) >= 0.499 * (extent + other_extent)).any(axis=1)
+        if is_free.any():
+            spot = spots[is_free.argmax()]
             taken.append((spot, extent))
+            if is_free.argmax() >= len(own):
+                line = np.array([spot, own[0]]).T / frame[:, None]
+                ax.plot(
+                    *line, transform=ax.transAxes, color=darker(colours[index]), linewidth=0.7, zorder=2.5
+                )
             _write(ax, spot / frame, name, size, colours[index])
-        if len(taken) == MOST_TAGS:
-            break
 
 
-def _spots(
-    ax: Axes, scene: Scene, index: int, places: list[np.ndarray], extent: np.ndarray
-) -> Iterator[np.ndarray]:
-    """The class's own places, those that cover fewest rows first, and then some beside the first."""
+def _own_spots(ax: Axes, scene: Scene, index: int, places: list[np.ndarray]) -> np.ndarray:
+    """(any, 2) the class's places and some of its rows. The best are near its middle, and not others'."""
     frame = size_in_points(ax)
     spots = ax.transLimits.transform(places) * frame
-    costs = np.zeros(len(spots))
-    if len(spots) > 1:
-        dots = ax.transLimits.transform(scene.points) * frame
-        covered = (np.abs(dots - spots[:, None]) < 0.6 * extent).all(axis=2)
-        costs = covered @ np.where(scene.point_classes == index, 1, _FOREIGN_COST)
-    yield from spots[np.argsort(costs, kind="stable")]
-    yield from spots[0] + extent * _SHIFTS
-
-
-def _is_free(spot: np.ndarray, extent: np.ndarray, taken: list[tuple[np.ndarray, np.ndarray]]) -> bool:
-    return all((np.abs(spot - other) >= 0.499 * (extent + size)).any() for other, size in taken)
+    if len(spots) == 1 or len(scene.points) <= _NEIGHBOURS:
+        return spots
+    dots, is_own = ax.transLimits.transform(scene.points) * frame, scene.point_classes == index
+    is_shown = ((dots > 0) & (dots < frame)).all(axis=1)
+    spots = np.concatenate([spots, dots[is_own & is_shown][:_MOST_TRIED_ROWS]])
+    nearest = np.argpartition(np.abs(dots - spots[:, None]).sum(axis=2), _NEIGHBOURS, axis=1)[:, :_NEIGHBOURS]
+    distances = np.hypot(*(spots - spots[0]).T)
+    costs = _FOREIGN_COST * (~is_own[nearest]).mean(axis=1) + distances / (np.median(distances) or 1)
+    return spots[np.argsort(costs, kind="stable")]
 
 
 def _write(ax: Axes, position: np.ndarray, name: str, size: float, colour: np.ndarray) -> None:

@@ -15,10 +15,11 @@ _MATTERS_AMONG_FEW = 0.25  # or, where mistakes are rare, this much of the state
 def calibration_verdict(
     evaluation: Evaluation,
 ) -> Literal["confident", "cautious", "uneven", "unsure", "good"]:
-    """A gap counts only for the part of it that lies outside the 95% interval."""
+    """A gap counts if it is large enough to matter, and lies outside the 95% interval."""
     rows, confidence, right = evaluation.calibration.sum(axis=0)
     overall = float(_excess(np.array(rows), np.array(confidence / rows), np.array(right / rows)))
-    if abs(overall) > max(min(_MATTERS, _MATTERS_AMONG_FEW * (1 - confidence / rows)), 1 / rows):
+    matters = min(_MATTERS * rows, _MATTERS_AMONG_FEW * (rows - confidence))
+    if abs(overall) * rows > 1 and abs(confidence - right) > matters:
         return "confident" if overall > 0 else "cautious"
     bands = calibration_bands(evaluation)
     if bands[:, 0] @ np.abs(_excess(*bands.T)) > _MATTERS * rows:

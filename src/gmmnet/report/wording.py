@@ -1,5 +1,6 @@
 """Numbers as the page and the command print them."""
 
+import decimal
 import math
 
 
@@ -13,9 +14,7 @@ def percent(share: float | None) -> str:
     return f"{100 * share:.{max(1, math.ceil(-math.log10(gap)))}f}%"
 
 
-def brief(value: float, sign: str = "") -> str:
-    """Two or three digits. `sign` is "+" to show a plus."""
-    size = abs(value)
-    return format(
-        value, sign + (".2f" if size < 1 else ".1f" if size < 100 else ",.0f" if size < 1e6 else ".2g")
-    )
+def ceiling(bound: float) -> str:
+    """A percentage in two digits, rounded up because a promise must not shrink in print."""
+    digits = decimal.Context(prec=2, rounding=decimal.ROUND_UP).create_decimal(f"{100 * bound:.12g}")
+    return f"{digits:f}%"

@@ -1,32 +1,21 @@
-"""The jobs that look at a table cell by cell: explaining chosen rows, and filling blanks."""
+"""Fills the blank cells of a table."""
 
 import logging
-from collections.abc import Generator, Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Generator, Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from gmmnet import explaining, storage
 from gmmnet.base.errors import RefusalError
-from gmmnet.columns.levels import UNKNOWN
 from gmmnet.mixture import Mixture
-from gmmnet.report.evaluation import class_indices
-from gmmnet.report.reasons import Reason, reasons
 from gmmnet.tables import TableBatch, arrow, csv_header, csv_rows
 from gmmnet.tables.numbers import flag_words
 from gmmnet.tables.writing import Column, count_formulas, with_cells
 from gmmnet.tasks.inputs import ModelTable
 
 _notify = logging.getLogger("gmmnet").info
-
-
-@dataclass(frozen=True)
-class ExplainedRow:
-    number: int  # counting the rows of data from 1
-    reason: Reason
-    other_label: str | None  # the table's label, if it is not the model's
-    blanks: list[str]  # the columns whose cells are blank, or hold a level that the model has never seen
 
 
 def load_mixture(path: Path, command: str) -> Mixture:
@@ -37,34 +26,6 @@ def load_mixture(path: Path, command: str) -> Mixture:
             "compiled from."
         )
     return model
-
-
-def explained_rows(mixture: Mixture, data: ModelTable, numbers: Iterable[int]) -> list[ExplainedRow]:
-    """In the order asked for. The table is read only as far as the last of them."""
-    wanted, found, seen = np.array([*dict.fromkeys(numbers)]), {}, 0
-    target = data.target if mixture.header.kind == "classifier" else None
-    columns = mixture.header.columns
-    for batch in data.batches(f"Reading {data.table.name}", [target] if target else []):
-        here = wanted[(seen < wanted) & (wanted <= seen + len(batch.rows))]
-        places = (here - seen - 1).astype(np.intp)
-        labels = batch.labels(target).take(places) if target else None
-        truth, rows = class_indices(mixture.classes, labels, len(places)), batch.rows[places]
-        for at, reason in enumerate(reasons(mixture, rows)):
-            is_other = labels and labels.codes[at] >= 0 and truth[at] != reason.classes[0]
-            blanks = [
-                columns.shown_name(position)
-                for position, cell in enumerate(rows[at])
-                if cell != cell or (position in columns.levels and cell == UNKNOWN)
-            ]
-            other_label = labels.distinct[labels.codes[at]] if labels and is_other else None
-            found[int(here[at])] = ExplainedRow(int(here[at]), reason, other_label, blanks)
-        seen += len(batch.rows)
-        if len(found) == len(wanted):
-            return [found[number] for number in wanted.tolist()]
-    raise RefusalError(
-        f"{data.table.name} has {seen:,} row{'s' * (seen != 1)} of data, so it has no row {wanted.max():,}. "
-        "Row 1 is the first below the header."
-    )
 
 
 def imputed_csv(mixture: Mixture, data: ModelTable, jobs: int | None) -> Generator[bytes, None, None]:

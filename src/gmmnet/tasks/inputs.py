@@ -1,6 +1,7 @@
 """Opens a table for a command, and lines its columns up with a model's."""
 
 import logging
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import asdict, dataclass, replace
@@ -12,7 +13,8 @@ from gmmnet.columns import Columns
 from gmmnet.mixture import Mixture
 from gmmnet.models import Model, recorded_target
 from gmmnet.network.certificate import RegionCertificate
-from gmmnet.report.evaluation import Evaluation, LabelledRows, evaluate
+from gmmnet.report.evaluation import Batch, Evaluation, evaluate
+from gmmnet.report.shortlist import TypedCells
 from gmmnet.tables import Table, TableBatch, open_table
 from gmmnet.tables.names import fold, listing, tidy, unnamed
 from gmmnet.tasks.encoding import TableEncoder
@@ -20,6 +22,7 @@ from gmmnet.tasks.suspects import MissingCodes
 
 _MARKS = {None: None, "point": ".", "comma": ","}
 _SEARCHED_BATCHES = 3  # for codes such as -999, which further down still make their rows outliers
+_NAMING = re.compile(r"(?i:(^|[\W_])(id|uuid)$|^id[\W_]|^name$)|[a-z]I[dD]$")
 USUAL_TARGETS = ("label", "class", "target")
 _USUAL_COORDINATES = (
     ("x", "y"),
@@ -92,12 +95,11 @@ class ModelTable:
         codes.announce()
         encoder.announce()
 
-    def labelled_batches(self, description: str) -> Iterator[LabelledRows]:
-        target = self.target
-        empty = True
-        for batch in self.batches(description, [target] if target else []):
-            empty = False
-            yield batch.rows, batch.labels(target) if target else None
+    def labelled_batches(self, description: str, with_typed: bool = False) -> Iterator[Batch]:
+        target, empty = self.target, True
+        for batch in self.batches(description, [*filter(None, [target]), *self.typed_columns * with_typed]):
+            empty, labels = False, batch.labels(target) if target else None
+            yield (batch.rows, labels, self.typed_cells(batch)) if with_typed else (batch.rows, labels)
         if empty:
             raise RefusalError(f"{self.table.name} has a header but no rows. Give a table with rows.")
 
@@ -106,6 +108,22 @@ class ModelTable:
         """Those that the model does not read, where labels may be."""
         inputs = set(self.columns)
         return [column for column in self.table.columns if column not in inputs]
+
+    @property
+    def naming_columns(self) -> list[str]:
+        """Those by which a reader can tell rows apart: the kept ones, or else one that is called an ID."""
+        return self.kept or naming_column([name for name in self.spare_columns if name != self.target])
+
+    @property
+    def typed_columns(self) -> list[str]:
+        """What `typed_cells` needs a batch to have."""
+        return [*self.naming_columns, *(self.columns[position] for position in self.described.levels)]
+
+    def typed_cells(self, batch: TableBatch) -> TypedCells:
+        """A level's column goes by the model's name for it."""
+        names = [*self.naming_columns, *map(self.described.shown_name, self.described.levels)]
+        texts = dict(zip(names, (batch.texts[column] for column in self.typed_columns), strict=True))
+        return lambda at: {name: cells[at].as_py().strip() for name, cells in texts.items()}
 
     def point_out_missing_labels(self, model: Model) -> None:
         if self.target is None and model.header.kind != "density" and self.spare_columns:
@@ -128,6 +146,11 @@ class ModelTable:
                 f"{name}, column {self.target!r}: every label is blank. Name another --target."
             )
         return totals
+
+
+def naming_column(names: Sequence[str]) -> list[str]:
+    """The first that is called something like id, customer_id or name, if any is."""
+    return [name for name in names if _NAMING.search(name)][:1]
 
 
 @contextmanager

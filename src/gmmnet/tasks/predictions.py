@@ -47,7 +47,7 @@ def as_parquet(
 
 def _names(model: Model, data: ModelTable) -> list[str]:
     names = list(_results(model, np.empty((0, model.header.columns.width))))
-    return [*_kept_names(data.kept, names), *names]
+    return [*kept_names(data.kept, names), *names]
 
 
 def _in_order(
@@ -75,7 +75,7 @@ def _batches(model: Model, data: ModelTable) -> Iterator[TableBatch]:
         yield from batch.split(max(1, _CELLS_AT_ONCE // (len(model.classes) + 3)))
 
 
-def _kept_names(kept: list[str], results: list[str]) -> list[str]:
+def kept_names(kept: list[str], results: list[str]) -> list[str]:
     """The true labels are often called "label" too."""
     taken, names = {*kept, *results}, []
     for column in kept:

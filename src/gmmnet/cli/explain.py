@@ -1,0 +1,81 @@
+"""gmmnet explain"""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from gmmnet.cli import console, options
+from gmmnet.cli.results import check_table_output, is_parquet, write_table
+from gmmnet.report.wording import percent
+
+if TYPE_CHECKING:
+    from gmmnet.mixture import Mixture
+    from gmmnet.tasks.explanations import ExplainedRow
+
+_MOST_BLANKS = 8
+
+
+def explain(
+    model: options.ModelPath,
+    table: options.TablePath,
+    row: Annotated[
+        list[int] | None,
+        typer.Option(min=1, metavar="N", help="A row to explain: 1 is the first of data. May be repeated."),
+    ] = None,
+    output: Annotated[
+        Path | None, options.output("FILE", "A .csv or .parquet file of reasons, by default for every row.")
+    ] = None,
+    keep: options.Naming = None,
+    sheet: options.Sheet = None,
+    decimal: options.Decimal = None,
+    header: options.Header = None,
+    missing: options.Missing = None,
+) -> None:
+    """Say why rows got their labels, and which cells are odd."""
+    from gmmnet.report.reasons import KEY
+    from gmmnet.tasks import cells, explanations, inputs
+
+    destination = check_table_output("explain", output, model, table)
+    mixture = cells.load_mixture(model, "explain")
+    argument = inputs.TableArgument(table, sheet, decimal, header, missing)
+    with inputs.open_for(mixture, argument, keep=keep or ()) as data:
+        if output or not row:
+            pieces = explanations.as_parquet if is_parquet(destination) else explanations.as_csv
+            write_table(pieces(mixture, data, row), destination)
+            return
+        rows = explanations.explained_rows(mixture, data, row)
+    # A line end in a name or a level must not pass for a line of the answer.
+    console.say(*(line.replace("\n", r"\n") for each in rows for line in _lines(each, mixture)))
+    if any(each.reason.drivers for each in rows):
+        console.say("", *console.wrapped(KEY))
+
+
+def _lines(row: "ExplainedRow", mixture: "Mixture") -> Iterator[str]:
+    from gmmnet.tables.names import listing
+
+    reason = row.reason
+    title, kinds = ("cluster ", "clusters") if mixture.header.kind == "clusters" else ("", "classes")
+    classes = [f"{title}{label}" for label in mixture.classes.tolist()]
+    heading = f"Row {row.number}" + "".join(f" ({name} = {cell})" for name, cell in row.names.items())
+    if len(classes) > 1:
+        own, next_best = (reason.probabilities[index] for index in (reason.label, reason.runner_up))
+        rival = f"{classes[reason.runner_up]} ({percent(next_best)})"
+        rival = f"with runner-up {rival}" if own >= next_best else f"as it costs more to miss than {rival}"
+        truth = "" if row.other_label is None else f" The table says {row.other_label}."
+        yield f"{heading}: {classes[reason.label]} ({percent(own)}), {rival}.{truth}"
+        for driver in reason.drivers:
+            yield f"  {driver.amount} for {classes[driver.favours]}: {driver.cell}{driver.company}"
+        if reason.is_outlier:
+            yield f"  An outlier: it looks like none of the {kinds}."
+    elif mixture.header.can_flag:
+        yield f"{heading}: {'an outlier' if reason.is_outlier else 'not an outlier'}."
+    else:
+        yield f"{heading}: the model has no outlier threshold."
+    for cell in reason.surprising:
+        yield f"  Surprising: {cell}"
+    if odd := reason.odd_together:
+        yield f"  {'Odd together' if len(odd) > 1 else 'Unusual'}: {'; '.join(map(str, odd))}"
+    if row.blanks:
+        yield f"  Blank or unknown: {listing(row.blanks, _MOST_BLANKS, str)}"
