@@ -60,7 +60,8 @@ def test_explain_writes_every_row_s_reasons_as_python_gives_them(command, mixtur
     frame.to_csv("t.csv", index=False)
     monkeypatch.setattr(explanations, "CELLS_AT_ONCE", 400)
     command(f"explain m.gmmnet t.csv -o why.{suffix}")
-    written = getattr(pd, f"read_{suffix}")(f"why.{suffix}").fillna("")
+    written = pd.read_csv("why.csv", na_filter=False) if suffix == "csv" else pd.read_parquet("why.parquet")
+    written = written.astype(object).where(written.notna(), "")
     assert written.pop("row").tolist() == [*range(1, 301)]
     assert written.pop("customer_id").tolist() == ("'" * (suffix == "csv") + frame.customer_id).tolist()
     pd.testing.assert_frame_equal(written, pd.DataFrame(gmmnet.reasons(mixture, frame)), check_dtype=False)

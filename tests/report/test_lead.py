@@ -109,3 +109,16 @@ def test_labels_that_are_all_blank_or_all_unknown_are_worded_truly():
 def test_a_network_without_a_table_speaks_of_no_picture():
     model = rare(4).replace(outlier_threshold=-9, class_thresholds=[-9, -12])
     assert "The picture " not in Page(render(gmmnet.compile(model), title="m")).text
+
+
+def test_costs_move_the_labels_and_the_baseline_but_not_the_calibration():
+    plain, (X, y) = rare(2), rare(2).sample(3000, 0)
+    model, chances = plain.with_costs({"yes": 100}), softmax(reference.log_joint(plain, X), axis=1)
+    is_wrong = (100 * chances[:, 1] > chances[:, 0]) != (y == "yes")
+    totals = evaluate(model, [(X, coded(y))])
+    assert totals.cost == pytest.approx((is_wrong * np.where(y == "yes", 100, 1)).mean())
+    assert (totals.baseline.answer, totals.baseline.cost) == (1, pytest.approx((y == "no").mean()))
+    assert (totals.calibration == evaluate(plain, [(X, coded(y))]).calibration).all()
+    assert (gmmnet.reasons(model, X[:50])["label"] == model.predict(X[:50])).all()
+    text = Page(render(model, [(X, coded(y))], title="m")).text
+    assert f"The model beats the baseline. Its mistakes cost {totals.cost:.3g} a row." in text

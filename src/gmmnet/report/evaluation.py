@@ -184,7 +184,7 @@ def evaluate(model: Model, batches: Iterable[Batch]) -> Evaluation:
         outliers=0 if scored and model.outlier_threshold is not None else None,
         can_flag=model.header.can_flag,
         certified=0 if scored and isinstance(model, Network) else None,
-        costs=None,
+        costs=model.header.costs,
         uncertain=0 if scored and model.header.kind == "clusters" else None,
     )
     step, ranking = max(1, _SCORES_AT_ONCE // count), Ranking(count)
@@ -281,7 +281,12 @@ def _add(
     if totals.has_scores:
         log_joint = model.log_joint(rows)
         relative = model.relative_log_joint(rows) if isinstance(model, Mixture) else log_joint
-        judged = JudgedRows(totals.rows, rows, relative.argmax(axis=1), truth, flagged, typed)
+        best = (
+            model.best_classes(rows, relative)
+            if isinstance(model, Network)
+            else model.header.best_classes(relative)
+        )
+        judged = JudgedRows(totals.rows, rows, best, truth, flagged, typed)
         _add_densities(totals, model, judged, log_joint)
         if not totals.anomalies:
             _add_probabilities(totals, ranking, judged, relative)
@@ -328,7 +333,7 @@ def _add_probabilities(
     logs = log_joint.astype(np.float64)
     logs[np.isneginf(logs).all(axis=1)] = 0  # scores that are all zero give equal probabilities
     logs -= logs.max(axis=1, keepdims=True)
-    doubt = logspace.log_sum_exp(logs)  # minus the log-probability of the predicted class
+    doubt = logspace.log_sum_exp(logs)  # minus the log-probability of the likeliest class, whatever the costs
     log_odds = -logs[np.arange(len(logs)), np.maximum(truth, 0)]
     totals.worst_mistakes.add(judged, known & ~is_right, log_odds)
     losses = (doubt + log_odds)[known]
@@ -338,7 +343,7 @@ def _add_probabilities(
     totals.extreme_rows += int(is_extreme.sum())
     confidence = np.exp(-doubt[labelled])
     bands = np.searchsorted(_CONFIDENCE_EDGES, confidence)
-    for column, weights in enumerate((None, confidence, is_right[labelled])):
+    for column, weights in enumerate((None, confidence, (truth == logs.argmax(axis=1))[labelled])):
         totals.calibration[:, column] += np.bincount(bands, weights, minlength=len(totals.calibration))
 
 

@@ -124,7 +124,6 @@ def _about_accuracy(model: Model, evaluation: Evaluation) -> dict[str, Any]:
     return facts | {
         "calibration_image": data_uri((4.8, 3.5), score_figures.draw_calibration, evaluation),
         "verdict": calibration_verdict(evaluation),
-        "mean_confidence": evaluation.calibration[:, 1].sum() / evaluation.labelled,
         "gains_image": evaluation.gains and data_uri((4.8, 3.3), score_figures.draw_gains, evaluation),
     }
 

@@ -83,7 +83,7 @@ def draw_calibration(ax: Axes, evaluation: Evaluation) -> None:
     for axis in (ax.xaxis, ax.yaxis):
         axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 10]))
         axis.set_major_formatter(PercentFormatter(1, decimals=0))
-    dress(ax, "Probability given to the predicted class", "How often it was right")
+    dress(ax, "Probability given to the likeliest class", "How often it was right")
 
 
 def draw_gains(ax: Axes, evaluation: Evaluation) -> None:
