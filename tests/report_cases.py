@@ -37,7 +37,8 @@ def extreme_page(name):
         mixture = mixture.replace(columns=labels, metadata={"target": AWKWARD[0]})
         return labelled_page(mixture, title="</title><script>" + "W" * 100)
     columns, classes = {"narrow": (1, 2), "wide": (500, 100), "single": (3, 1)}[name]
-    return labelled_page(random_mixture(0, columns, max(classes, 3), classes, "diag", outlier_threshold=-9))
+    fields = {"outlier_threshold": -9} | ({"labels": None} if name == "single" else {})
+    return labelled_page(random_mixture(0, columns, max(classes, 3), classes, "diag", **fields))
 
 
 class Page(HTMLParser):

@@ -9,6 +9,7 @@ from scipy.stats import norm
 import reference
 from gmmnet import Mixture, explaining
 from gmmnet.report import importance
+from gmmnet.report.absence import Absences
 from gmmnet.report.reasons import Reasoner
 from samples import mixed_mixture, random_mixture
 
@@ -41,9 +42,7 @@ def test_leaving_a_group_out_gives_the_probabilities_of_the_other_cells(family):
     rows = np.array(model.sample(30, 1)[0])
     numbers = model.header.columns.numeric
     rows[::4, numbers[0]], rows[1, numbers[1]] = np.nan, 1e30
-    ((known, without),) = explaining.Absences(
-        model.components, model.header.columns, groups
-    ).log_probabilities(rows)
+    ((known, without),) = Absences(model, groups).log_probabilities(rows)
     assert_allclose(np.exp(known[2:]), probabilities(model, rows[2:]), atol=1e-9)
     unknown = np.where(np.isin(range(5), numbers), np.nan, -1)
     for place, group in enumerate(groups):

@@ -1,7 +1,6 @@
 """What a mixture says of each cell of a row, given the row's other cells. All of it is in closed form.
 
 conditionals ──▶ support       how far the cell decides between two classes
-              ├▶ absence       the probabilities without it, and without any cells that repeat it
 per component └▶ expectation   what the cell should be, and how far it is from that
 """
 
@@ -9,13 +8,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gmmnet.explaining.absence import Absences
 from gmmnet.explaining.expectation import expectations, filling
 from gmmnet.explaining.repeats import Group, repeating_groups
 from gmmnet.explaining.support import rivals, support
 
 __all__ = [
-    "Absences",
     "Explanation",
     "Group",
     "expectations",

@@ -9,6 +9,7 @@ import numpy as np
 from gmmnet import explaining
 from gmmnet.columns import Columns
 from gmmnet.mixture import Mixture
+from gmmnet.report.absence import Absences
 from gmmnet.report.norms import rounded, spell_cell
 from gmmnet.report.sample import drawn_sample
 
@@ -57,7 +58,7 @@ def by_points(mixture: Mixture, rows: np.ndarray) -> ColumnRanking:
     is_enough = len(rows) >= _FEWEST_GROUPING_ROWS
     groups = explaining.repeating_groups(columns, rows if is_enough else drawn_sample(mixture).rows)
     parts, last = [], np.zeros(len(groups))
-    for known, without in explaining.Absences(mixture.components, columns, groups).log_probabilities(rows):
+    for known, without in Absences(mixture, groups).log_probabilities(rows):
         parts.append(np.exp(known))
         last += ((np.exp(without) - parts[-1][:, None]) ** 2).sum(axis=(0, 2)) / (2 * len(rows))
     probabilities, ranked = np.concatenate(parts), []

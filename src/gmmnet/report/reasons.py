@@ -10,6 +10,7 @@ import numpy as np
 from gmmnet import explaining
 from gmmnet.columns.levels import UNKNOWN
 from gmmnet.mixture import Mixture
+from gmmnet.report.absence import Absences
 from gmmnet.report.evaluation import predicted_indices
 from gmmnet.report.norms import VALUE_DIGITS, Cell, Norms, spell_cell
 from gmmnet.report.sample import drawn_sample
@@ -133,8 +134,8 @@ class Reasoner:
         ]
 
     @cached_property
-    def _absences(self) -> explaining.Absences:
-        return explaining.Absences(self._mixture.components, self._columns, self.groups)
+    def _absences(self) -> Absences:
+        return Absences(self._mixture, self.groups)
 
     def _moves(
         self, rows: np.ndarray, labels: np.ndarray

@@ -6,12 +6,11 @@ from itertools import pairwise
 import numpy as np
 
 from gmmnet.base import logspace
-from gmmnet.columns import Columns
 from gmmnet.columns.levels import UNKNOWN
-from gmmnet.components import Components
 from gmmnet.explaining.conditionals import CellConditioner, tamed
 from gmmnet.explaining.repeats import Group
 from gmmnet.explaining.support import class_falls
+from gmmnet.mixture import Mixture
 from gmmnet.scoring.scorer import Scorer
 
 _VALUES_AT_ONCE = 2**21
@@ -21,7 +20,8 @@ _SWAMPING = 1e9  # a gap between two log-scores from which a cell's part cannot 
 class Absences:
     """A cell that is not known is more than blank: in some columns a blank is itself evidence."""
 
-    def __init__(self, components: Components, columns: Columns, groups: Sequence[Group]) -> None:
+    def __init__(self, mixture: Mixture, groups: Sequence[Group]) -> None:
+        components, columns = mixture.components, mixture.header.columns
         self._components, self._columns, self._groups = components, columns, groups
         self._scorer = Scorer(components, np.float64)  # of model rows
         self._conditioners = [
