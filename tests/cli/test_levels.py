@@ -91,7 +91,7 @@ def test_levels_that_are_numbers_match_by_value(command):
     assert_predicts(command("predict m.gmmnet t"), model, rows)
 
 
-def test_new_levels_are_unknown_and_announced_once(command, monkeypatch):
+def test_other_values_are_announced_once(command, monkeypatch):
     monkeypatch.setattr(text, "PIECE_BYTES", 256)
     model, rows, frame = saved(["red", "blue"], ["big", "small"], numbers=0)
     frame.loc[[0, 30, 59], "u"], frame.loc[5, "v"] = ["pink", "grey", "pink"], None
@@ -100,7 +100,9 @@ def test_new_levels_are_unknown_and_announced_once(command, monkeypatch):
     outcome = command("predict m.gmmnet t --keep u")
     assert_predicts(outcome, model, rows)
     assert [row["u"] for row in outcome.rows] == frame["u"].tolist()
-    assert outcome.err.endswith("unknown: column 'u' in 3 rows, such as 'pink', 'grey'.\n")
+    assert (
+        "column 'u' in 3 rows, such as 'pink', 'grey'; column 'v' in 1 row, such as a blank." in outcome.err
+    )
     assert outcome.err.count("\n") == 1
 
 

@@ -28,7 +28,7 @@ def write(rows):
 @pytest.mark.parametrize(
     ("rows", "options", "message"),
     [
-        ([*ROWS, ",,", "Source: a survey,,"], "--target y", "row 15: no row labelled 'Source: a survey'"),
+        ([*ROWS, ",,", "Source: a survey,,"], "--target y", "row 15: 'Source: a survey' stands alone"),
         ([*ROWS[:6], "Site 2,,", *ROWS[6:]], "--target y", "row 8: no row labelled 'Site 2'"),
         ([*ROWS, "Mean,5.5,1.5", "SD,3.6,0.9"], "--target y", "row 14: 'Mean' looks like a row of totals"),
         ([*ROWS, ",66,18"], "--target y", "row 14: its cells are the sums"),

@@ -42,7 +42,7 @@ def test_numbered_columns_are_otherwise_positions():
     ("frame", "message"),
     [
         (pd.DataFrame({"x": [1, 2], "y": [1.5, "tall"]}), "Column 'y'.*tall"),
-        (pd.DataFrame({"x": [1, 2], "y": [None, "7"]}), "Column 'y'"),
+        (pd.DataFrame({"x": [1, 2], "y": [None, "7 kg"]}), "Column 'y' of X, row 1 .*'7 kg'"),
         (pd.DataFrame([[1, 2, 3]], columns=["x", "y", "y"]), "repeats"),
     ],
 )

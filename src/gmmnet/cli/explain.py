@@ -35,10 +35,10 @@ def explain(
 ) -> None:
     """Say why rows got their labels, and which cells are odd."""
     from gmmnet.report.reasons import KEY
-    from gmmnet.tasks import cells, explanations, inputs
+    from gmmnet.tasks import explanations, inputs
 
     destination = check_table_output("explain", output, model, table)
-    mixture = cells.load_mixture(model, "explain")
+    mixture = inputs.load_mixture(model, "explain")
     argument = inputs.TableArgument(table, sheet, decimal, header, missing)
     with inputs.open_for(mixture, argument, keep=keep or ()) as data:
         if output or not row:

@@ -48,12 +48,12 @@ def impute(
     jobs: options.Jobs = None,
 ) -> None:
     """Fill the blank cells of a table, as CSV or Parquet."""
-    from gmmnet.tasks import cells, inputs
+    from gmmnet.tasks import imputing, inputs
 
     output = check_table_output("impute", output, model, table)
-    mixture = cells.load_mixture(model, "impute")
+    mixture = inputs.load_mixture(model, "impute")
     with inputs.open_for(mixture, inputs.TableArgument(table, sheet, decimal, header, missing)) as data:
-        pieces = cells.imputed_parquet if is_parquet(output) else cells.imputed_csv
+        pieces = imputing.as_parquet if is_parquet(output) else imputing.as_csv
         write_table(pieces(mixture, data, jobs), output)
 
 

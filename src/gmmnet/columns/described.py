@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -11,7 +11,8 @@ import numpy as np
 from gmmnet.base import fields, limits
 from gmmnet.base.errors import RefusalError
 from gmmnet.base.spaces import dense_tensor, is_tensor, on_host, space_of, to_host
-from gmmnet.columns import cells
+from gmmnet.columns import cells, reading
+from gmmnet.columns.amounts import NO_UNIT, Unit
 from gmmnet.columns.blanking import Blanking
 from gmmnet.columns.levels import UNKNOWN, Levels
 from gmmnet.columns.warp import Warp
@@ -35,21 +36,22 @@ class Columns:
     warps: tuple[Warp, ...] = ()  # none, or one for each numeric column
     marked: tuple[int, ...] = ()  # the positions of the numeric columns in which being blank is a level
     blanking: Blanking = field(default_factory=Blanking)  # the missing codes and the fences
+    units: Mapping[int, Unit] = field(default_factory=dict)  # of the numeric columns that came as amounts
 
     def __post_init__(self) -> None:
         if not self.blanking:
             object.__setattr__(self, "blanking", Blanking(self.width))
         elif self.blanking.width != self.width or self.blanking.positions & set(self.levels):
             raise RefusalError("The missing codes and fences do not fit the columns.")
-        if self.is_plain:
+        if self.is_plain and not self.units:
             return
         is_in_order = list(self.levels) == sorted(set(self.levels) & set(range(self.width)))
         if (
             not is_in_order
             or len(self.warps) not in (0, len(self.numeric))
-            or set(self.marked) - set(self.numeric)
+            or {*self.marked, *self.units} - set(self.numeric)
         ):
-            raise RefusalError("The levels, warps and marks do not fit the columns.")
+            raise RefusalError("The levels, warps, marks and units do not fit the columns.")
 
     @cached_property
     def is_plain(self) -> bool:
@@ -78,6 +80,19 @@ class Columns:
         stated = self.to_fields()
         return stated if any(stated.values()) else None
 
+    @cached_property
+    def rules(self) -> tuple[reading.Rule, ...]:
+        """How each column's raw cells are read."""
+        return tuple(
+            reading.Rule(
+                self.name(index),
+                self.levels.get(index),
+                self.units.get(index, NO_UNIT),
+                self.blanking.declared,
+            )
+            for index in range(self.width)
+        )
+
     def to_fields(self) -> dict[str, Any]:
         """All but the width and the names, as plain values that JSON can hold."""
         return {
@@ -90,6 +105,7 @@ class Columns:
             ],
             "marked": [*self.marked],
             "blanking": self.blanking.to_fields() if self.blanking else None,
+            "units": [{"column": index, **asdict(unit)} for index, unit in self.units.items()],
         }
 
     def with_fields(self, stated: Mapping[str, Any]) -> "Columns":
@@ -99,10 +115,14 @@ class Columns:
             for each in stated["levels"]
         }
         warps = tuple(Warp(each["knots"], each["heights"]) for each in stated["warps"])
+        units = {
+            int(each["column"]): Unit(*(str(each[part]) for part in ("prefix", "suffix", "mark")))
+            for each in stated.get("units", ())
+        }
         blanking = Blanking.from_fields(self.width, own) if (own := stated.get("blanking")) else Blanking()
         blanking = blanking.with_declared_numbers([at for at in range(self.width) if at not in levels])
         marked = tuple(map(int, stated["marked"]))
-        return replace(self, levels=levels, warps=warps, marked=marked, blanking=blanking)
+        return replace(self, levels=levels, warps=warps, marked=marked, blanking=blanking, units=units)
 
     @staticmethod
     def checked(width: int, given: Iterable[str] | None) -> "Columns":
@@ -131,8 +151,10 @@ class Columns:
 
         So it may still hold missing codes.
         """
-        if self._takes_values:
+        if self._takes_values and is_tensor(X):
             return space_of(X).cast(np.asarray(self.rows(X)), np.float64)
+        if self._takes_values:
+            return np.asarray(self.rows(X), np.float64)
         if type(X) in (np.ndarray, np.memmap) and X.dtype.kind in "fiub" and X.shape[1:] == (self.width,):
             return np.asarray(X)
         return self._shaped(dense_tensor(X)) if is_tensor(X) else self.rows(X)
@@ -140,28 +162,29 @@ class Columns:
     def rows(self, X: Any) -> np.ndarray:
         """(rows, width) encoded: float32 if X is float32, otherwise float64. It may be a view of X.
 
-        A data frame's columns are matched by name where there are names. Empty numbers and missing codes
-        become NaN. An array of numbers alone is taken to be encoded already, unless it could hold the levels
+        Frames and dicts are matched by name where there are names. Empty numbers and missing codes become
+        NaN. An array of numbers alone is taken to be encoded already, unless it could hold the levels
         themselves.
         """
-        X = to_host(X)
-        if self.is_encoded(X):
-            return self.as_encoded(self.blanking.without_codes(self._shaped(cells.as_numbers(X, self.names))))
-        columns = cells.split(X, self.names)
+        return self.as_encoded(self.blanking.without_codes(self._read(to_host(X))))
+
+    def _read(self, X: Any) -> np.ndarray:
+        if (records := cells.as_records(X, self.names, keeps_digits=bool(self.levels))) is not None:
+            is_read = isinstance(records, np.ndarray)
+            return cells.as_floats(records) if is_read else reading.read_records(self.rules, records)
+        if (frame := cells.as_frame(X, self.names)) is None and self.is_encoded(X):
+            return self._shaped(cells.as_floats(X))
+        if frame is not None and not self.levels and (floats := cells.frame_floats(frame)) is not None:
+            return self._shaped(floats)
+        columns = cells.split(X if frame is None else frame)
         self._shaped(np.empty((0, len(columns))))
-        encoded = [
-            self.levels[index].encode(*cells.coded(column, self.name(index)))
-            if index in self.levels
-            else cells.numbers(column, self.name(index))
-            for index, column in enumerate(columns)
-        ]
-        return self.as_encoded(self.blanking.without_codes(np.column_stack(encoded)))
+        return reading.read_columns(self.rules, columns)
 
     def is_encoded(self, X: Any) -> bool:
-        """Whether X, which is no tensor, has codes and not levels in any categorical columns."""
-        return (
-            not self.levels or isinstance(X, Encoded) or (not self._takes_values and _holds_only_numbers(X))
-        )
+        """Whether X, which is no tensor, frame or dict, has only numbers, and codes in place of levels."""
+        if isinstance(X, Encoded) or not isinstance(X, np.ndarray | list | tuple):
+            return isinstance(X, Encoded) or not self.levels
+        return not self._takes_values and cells.holds_only_numbers(X)
 
     def as_encoded(self, rows: np.ndarray) -> np.ndarray:
         """Rows of codes that were made some other way, in a form that `rows` leaves as it is."""
@@ -203,7 +226,7 @@ class Columns:
 
     @cached_property
     def _takes_values(self) -> bool:
-        return bool(self.levels) and not any(levels.has_text for levels in self.levels.values())
+        return bool(self.levels) and not any(levels.has_words for levels in self.levels.values())
 
     @cached_property
     def _code_ranges(self) -> np.ndarray:
@@ -235,9 +258,3 @@ class Columns:
                 f"Give a table of shape (rows, {self.width})."
             )
         return rows
-
-
-def _holds_only_numbers(X: Any) -> bool:
-    if isinstance(X, list | tuple):
-        return not any(isinstance(cell, str) for cell in np.asarray(X, object).flat)
-    return isinstance(X, np.ndarray) and X.dtype.kind in "fiub"

@@ -1,8 +1,11 @@
 """The levels of one categorical column, and how a cell finds its own."""
 
+import math
+import re
 import unicodedata
-from collections.abc import Sequence
+from collections import Counter
 from dataclasses import dataclass
+from decimal import Decimal
 from functools import cached_property
 from typing import Any
 
@@ -10,70 +13,136 @@ import numpy as np
 
 from gmmnet.base.errors import RefusalError
 
-UNKNOWN = -1
+OTHER = -1  # the code of every value that is no level, whether training saw it seldom or never
+UNKNOWN = OTHER
 RARE = "(rare)"  # the level that stands for all the pooled values
 MISSING = ("", "?", "NA", "na", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NAN", "NULL", "null", "None")
+FORMULA_START = r"\s*[=+\-@＝＋－＠]|[\t\r]"  # which CSV output guards with an apostrophe
+
+_GUARD = re.compile(rf"^'(?={FORMULA_START})")
+_TIMESTAMP = re.compile(r"(\d{4}-\d\d-\d\d)[ T](\d\d:\d\d:\d\d)(?:\.0+)?")
+_PLAIN_NUMBER = re.compile(r"[-+−]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][-+]?[0-9]{1,3})?")
+_FLAGS = {"false": Decimal(0), "true": Decimal(1)}
+
+
+def unguarded(text: str) -> str:
+    """Without the apostrophe that keeps a spreadsheet from running the text as a formula."""
+    return _GUARD.sub("", text) if text[:1] == "'" else text
 
 
 def spelling(value: Any) -> str:
     """What a cell has in common with itself as another program would hold it. A blank's is empty."""
     if value is None or value != value:
         return ""
-    text = unicodedata.normalize("NFC", str(value).strip())
-    if text.lower() in ("true", "false"):
+    text = unicodedata.normalize("NFC", unguarded(str(value).strip()).strip())
+    if text.lower() in _FLAGS:
         return text.lower()
+    if ":" in text and (moment := _TIMESTAMP.fullmatch(text)):
+        return f"{moment[1]} {moment[2]}".removesuffix(" 00:00:00")
     return text[:-2] if text.endswith(".0") and text[:-2].lstrip("-").isdecimal() else text
+
+
+def exact_number(text: str) -> Decimal | None:
+    """The number that a `spelling` writes, with all its digits, or None. False is 0 and true is 1."""
+    if _PLAIN_NUMBER.fullmatch(text):
+        return Decimal(text.replace(",", ".").replace("−", "-"))
+    return _FLAGS.get(text)
 
 
 @dataclass(frozen=True)
 class Levels:
+    """Only a level's own text is held, so a model cannot give away a rare value."""
+
     values: tuple[Any, ...]  # in code order: text, numbers or booleans, and None for the blank level
     pooled: tuple[Any, ...] = ()  # the rare values, which all have the code of RARE
 
     def __post_init__(self) -> None:
-        cells = (*self.values, *self.pooled)
-        if not all(
-            cell is None or (isinstance(cell, str | int | float) and abs(_size(cell)) < np.inf)
-            for cell in cells
-        ):
+        if not all(map(_can_be_level, self.values)):
             raise RefusalError("A level must be text, a finite number or None.")
-        if (
-            not self.values
-            or len(set(map(spelling, cells))) < len(cells)
-            or (self.pooled and RARE not in self.values)
-        ):
-            raise RefusalError(f"A column needs distinct levels, among them {RARE!r} if any are pooled.")
+        if not self.values or len(set(map(spelling, self.values))) < len(self.values):
+            raise RefusalError("A categorical column needs distinct levels.")
+
+    @property
+    def pools(self) -> bool:
+        return bool(self.pooled)
+
+    @property
+    def lookup(self) -> dict[str, int]:
+        return self._by_text
+
+    def encode(self, distinct: Any, indices: np.ndarray) -> np.ndarray:
+        return np.array([*map(self.code, distinct), self.blank_code], np.float64)[indices]
 
     @cached_property
-    def lookup(self) -> dict[str, int]:
-        """From each `spelling` that has a code to that code."""
+    def blank_code(self) -> int:
+        return self._by_text.get("", OTHER)
+
+    @cached_property
+    def has_words(self) -> bool:
+        """Whether any level is no number, so that an array of numbers can only hold codes."""
+        return any(
+            text not in (*MISSING, RARE) and exact_number(text) is None for text in map(spelling, self.values)
+        )
+
+    def code(self, value: Any) -> int:
+        """Of the level that is spelt like the cell or, failing that, of the only one that is its number."""
+        if (code := self._by_text.get(value if type(value) is str else "\0")) is not None:
+            return code
+        text = spelling(value)
+        if (code := self._by_text.get(text)) is not None:
+            return code
+        return self._by_number.get(exact_number(text), OTHER) if self._by_number else OTHER
+
+    def is_blank(self, value: Any) -> bool:
+        """A mark such as "NA" is blank, unless training made it a level as typed."""
+        text = spelling(value)
+        return text in MISSING and not (text and text in self.values)
+
+    @property
+    def usual_spellings(self) -> dict[str, int]:
+        """From text to code, for an export that can only compare: each level as it is commonly written."""
+        numbers = [format(number.normalize(), "f") for number in self._by_number if number is not None]
+        texts = [
+            *self._by_text,
+            *numbers,
+            *(str(value).strip() for value in self.values if value is not None),
+        ]
+        forms = (form for text in texts for form in (text, text.title(), text.upper(), f"{text}.0"))
+        return {form: code for form in forms if (code := self.code(form)) != OTHER}
+
+    @cached_property
+    def _by_text(self) -> dict[str, int]:
         codes = {spelling(value): code for code, value in enumerate(self.values)}
         codes |= {spelling(value): codes[RARE] for value in self.pooled}
         # One reader keeps "NA" as typed and another makes it a blank, so either finds the other.
         marks = {codes[mark] for mark in MISSING if mark in codes}
-        blank = codes.get("", marks.pop() if len(marks) == 1 else UNKNOWN)
-        return codes if blank == UNKNOWN else dict.fromkeys(MISSING, blank) | codes
-
-    @property
-    def blank_code(self) -> int:
-        return self.lookup.get("", UNKNOWN)
+        blank = codes.get("", marks.pop() if len(marks) == 1 else OTHER)
+        return codes if blank == OTHER else dict.fromkeys(MISSING, blank) | codes
 
     @cached_property
-    def has_text(self) -> bool:
-        return any(isinstance(value, str) and value != RARE for value in (*self.values, *self.pooled))
-
-    def encode(self, distinct: Sequence[Any], indices: np.ndarray) -> np.ndarray:
-        """(r,) codes, from a column's distinct values and each row's index among them, or -1 for a blank."""
-        codes = [self.lookup.get(spelling(value), UNKNOWN) for value in distinct]
-        return np.array([*codes, self.blank_code], np.float64)[indices]
-
-    def are_blank(self, distinct: Sequence[Any], indices: np.ndarray) -> np.ndarray:
-        """(r,) as for `encode`. A mark such as "NA" is blank, unless training made it a level as typed."""
-        marks = set(MISSING) - {
-            spelling(value) for value in (*self.values, *self.pooled) if value is not None
+    def _by_number(self) -> dict[Decimal | None, int]:
+        """3.1 and 3.10 may be two levels, and then 3.100 is neither."""
+        pairs = {
+            (form, code)
+            for value in (*self.values, *self.pooled)
+            for code in [self._by_text[spelling(value)]]
+            if (number := exact_number(spelling(value))) is not None
+            for form in (number, *_through_float32(number))
         }
-        return np.array([*(spelling(value) in marks for value in distinct), True])[indices]
+        uses = Counter(form for form, _ in pairs)
+        return {form: code for form, code in sorted(pairs) if uses[form] == 1}
 
 
-def _size(cell: Any) -> float:
-    return cell if isinstance(cell, float) else 0
+def _through_float32(number: Decimal) -> list[Decimal]:
+    """A fraction as float32 holds it, and as one that came from float32 is printed."""
+    if number == number.to_integral_value() or abs(number) > 2**24:
+        return []
+    single = np.float32(float(number))
+    held, printed = Decimal(repr(float(single))), Decimal(str(single))
+    return [held, printed] if number in (held, printed) else []
+
+
+def _can_be_level(value: Any) -> bool:
+    return (
+        value is None or isinstance(value, str | int) or (isinstance(value, float) and math.isfinite(value))
+    )

@@ -1,5 +1,7 @@
 """Finds the blank cells of whatever a caller passes as X, and gives it back with values in them."""
 
+from collections.abc import Mapping
+from datetime import timedelta
 from typing import Any
 
 import numpy as np
@@ -7,44 +9,47 @@ import numpy as np
 from gmmnet.base.spaces import is_tensor, precision_of, space_of, to_host
 from gmmnet.columns import cells
 from gmmnet.columns.described import Columns
-from gmmnet.columns.levels import UNKNOWN, Levels
+from gmmnet.columns.levels import OTHER
+from gmmnet.columns.reading import Rule
 
 
 def blank_cells(columns: Columns, X: Any, rows: np.ndarray) -> np.ndarray:
-    """(rows, width), for X and its encoded rows. A level that the model has never seen is not blank."""
+    """(rows, width), for X and its encoded rows. A value that is no level is not blank."""
     blank = np.isnan(np.asarray(rows))
-    if columns.is_encoded(X := to_host(X)):
-        for index, levels in columns.levels.items():
-            empty = levels.blank_code if None in levels.values else UNKNOWN
-            blank[:, index] |= np.isin(rows[:, index], [UNKNOWN, empty])
-        return blank
-    given = cells.split(X, columns.names)
-    for index, levels in columns.levels.items():
-        blank[:, index] = levels.are_blank(*cells.coded(given[index], columns.name(index)))
+    if _is_encoded(columns, X := to_host(X)):
+        for index, levels in columns.levels.items():  # a code of OTHER holds no value that could be kept
+            empty = levels.blank_code if None in levels.values else OTHER
+            blank[:, index] |= np.isin(rows[:, index], [OTHER, empty])
+    elif columns.levels:
+        given = cells.split(X, columns.names)
+        for index in columns.levels:
+            blank[:, index] = columns.rules[index].are_blank(cells.coded(given[index], columns.name(index)))
     return blank
 
 
 def refilled(columns: Columns, X: Any, filled: np.ndarray, blank: np.ndarray) -> Any:
     """A copy of X, of the same kind, whose `blank` cells come from the encoded rows `filled`."""
+    changed = np.flatnonzero(blank.any(axis=0)).tolist()
     if (frame := cells.as_frame(X)) is not None:
         names = cells.as_frame(frame, columns.names).columns
-        changed = [
-            _refilled_column(
-                frame.get_column(name), columns.levels.get(index), filled[:, index], blank[:, index]
-            )
-            for index, name in enumerate(names)
-            if blank[:, index].any()
+        made = [
+            _refilled_column(frame.get_column(names[at]), columns.rules[at], filled[:, at], blank[:, at])
+            for at in changed
         ]
-        return (frame.with_columns(changed) if changed else frame.clone()).to_native()
+        return (frame.with_columns(made) if made else frame.clone()).to_native()
+    if (dicts := cells.as_dicts(X)) is not None:
+        copies = [dict(row) for row in dicts]
+        for row, at in np.argwhere(blank).tolist():
+            copies[row][columns.name(at)] = columns.rules[at].value(filled[row, at])
+        return copies[0] if isinstance(X, Mapping) else copies
     given = to_host(X)
-    if columns.is_encoded(given):
+    if _is_encoded(columns, given):
         result = columns.as_encoded(filled)
     else:
         are_numbers = isinstance(given, np.ndarray) and given.dtype.kind in "fiub"
         result = np.array(given, np.float64 if are_numbers else object)
-        for index in np.flatnonzero(blank.any(axis=0)).tolist():
-            gaps = blank[:, index]
-            result[gaps, index] = _values(columns.levels.get(index), filled[gaps, index])
+        for at in changed:
+            result[blank[:, at], at] = [*map(columns.rules[at].value, filled[blank[:, at], at])]
         if not are_numbers:
             return result
     if is_tensor(X):
@@ -52,28 +57,56 @@ def refilled(columns: Columns, X: Any, filled: np.ndarray, blank: np.ndarray) ->
     return result.astype(precision_of(X), copy=False) if isinstance(X, np.ndarray) else result
 
 
-def _values(levels: Levels | None, encoded: np.ndarray) -> list[Any]:
-    return [levels.values[int(code)] for code in encoded] if levels else encoded.tolist()
+def _is_encoded(columns: Columns, X: Any) -> bool:
+    return cells.as_dicts(X) is None and cells.as_frame(X) is None and columns.is_encoded(X)
 
 
-def _refilled_column(column: Any, levels: Levels | None, filled: np.ndarray, blank: np.ndarray) -> Any:
+def _refilled_column(column: Any, rule: Rule, filled: np.ndarray, blank: np.ndarray) -> Any:
     """A narwhals series, of the type that it had if that can hold the new values."""
     import narwhals
 
-    places, backend = np.flatnonzero(blank).tolist(), column.implementation
-    if levels is None:
-        if column.dtype.is_numeric() or column.dtype == narwhals.Boolean:
-            column = column if column.dtype.is_float() else column.cast(narwhals.Float64)
-            values = filled[blank].astype(np.float32 if column.dtype == narwhals.Float32 else np.float64)
-            return column.scatter(places, narwhals.new_series("", values, column.dtype, backend=backend))
-        return narwhals.new_series(column.name, filled, backend=backend)
-    # A level is written as the column already writes it: a model fitted to a file may hold True as "TRUE".
+    places, new = np.flatnonzero(blank).tolist(), filled[blank]
+    if rule.levels is None and (numbers := _typed_numbers(column, new)) is not None:
+        column = column.cast(numbers.dtype) if column.dtype != numbers.dtype else column
+        return column.scatter(places, numbers)
     everything = column.to_list()
-    codes, firsts = np.unique(np.where(blank, UNKNOWN, filled), return_index=True)
-    spelt = {code: everything[first] for code, first in zip(codes, firsts, strict=True)}
-    for place, value in zip(places, _values(levels, filled[blank]), strict=True):
-        everything[place] = spelt.get(filled[place], value)
+    if rule.levels:
+        # A level is written as the column writes it: a model fitted to a file may hold True as "TRUE".
+        codes, firsts = np.unique(np.where(blank, OTHER, filled), return_index=True)
+        spelt = {code: everything[first] for code, first in zip(codes, firsts, strict=True) if code != OTHER}
+        values = [spelt.get(code, rule.value(code)) for code in new]
+    elif column.dtype == narwhals.Duration:
+        values = [timedelta(seconds=seconds) for seconds in new]
+    elif blank.all():
+        return narwhals.new_series(column.name, filled, backend=column.implementation)
+    else:
+        kinds = {
+            type(cells.plain(cell)) for cell, is_new in zip(everything, blank, strict=True) if not is_new
+        }
+        values = [
+            rule.unit.text(value) if str in kinds else bool(value > 0.5) if kinds == {bool} else value
+            for value in new.tolist()
+        ]
+    for place, value in zip(places, values, strict=True):
+        everything[place] = value
     return _of_same_type(column, everything)
+
+
+def _typed_numbers(column: Any, values: np.ndarray) -> Any:
+    """The values as a series of the column's own type, or else of float64. None if it is not numeric."""
+    import narwhals
+
+    dtype = column.dtype
+    if dtype == narwhals.Boolean:
+        values = values > 0.5
+    elif dtype.is_integer() and np.array_equal(values, np.rint(values)):
+        values = values.astype(np.int64)
+    elif dtype.is_numeric():
+        dtype = dtype if dtype.is_float() else narwhals.Float64
+        values = values.astype(np.float32 if dtype == narwhals.Float32 else np.float64)
+    else:
+        return None
+    return narwhals.new_series("", values, dtype, backend=column.implementation)
 
 
 def _of_same_type(column: Any, values: list[Any]) -> Any:

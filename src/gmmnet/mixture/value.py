@@ -201,10 +201,18 @@ class Mixture(HasHeader):
 
     def impute(self, X: Any, n_jobs: int | None = None) -> Any:
         """A copy of X, with each blank cell filled by its expected value or its likeliest level."""
-        rows, fit = self.finite_rows(X), self.likelihood_fit
+        rows = self.finite_rows(X)
         blank = refilling.blank_cells(self.header.columns, X, rows)
+        return refilling.refilled(self.header.columns, X, self.filled_rows(rows, blank, n_jobs), blank)
+
+    def filled_rows(self, rows: np.ndarray, blank: np.ndarray, n_jobs: int | None = None) -> np.ndarray:
+        """Encoded rows in float64, with what `impute` would put in the cells that `blank` marks."""
+        fit = self.likelihood_fit
         filled = explaining.filling(fit.components, fit.header.columns, rows, blank, n_jobs)
-        return refilling.refilled(self.header.columns, X, filled, blank)
+        if profile := self.header.profile:
+            for at in fit.header.columns.numeric:
+                filled[blank[:, at], at] = profile.columns[at].snapped(filled[blank[:, at], at])
+        return filled
 
     def robustness(self, X: Any, tolerances: Mapping[Any, float]) -> "Robustness":
         """How far each row's cells can move before its label changes, in multiples of their tolerances.

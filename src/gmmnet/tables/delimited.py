@@ -17,8 +17,9 @@ from gmmnet.base import limits
 from gmmnet.base.errors import RefusalError
 from gmmnet.base.progress import Advance
 from gmmnet.tables import arrow, text
-from gmmnet.tables.layout import Row, count_numbers, find_layout
+from gmmnet.tables.layout import Row, count_numbers, fewest_cells, find_layout
 from gmmnet.tables.limits import HEAD_ROWS, MAX_ROW_CHARACTERS
+from gmmnet.tables.names import quote
 from gmmnet.tables.reader import CellBlock, Options, Reader, notify
 from gmmnet.tables.source import ByteSource
 from gmmnet.tables.spaced import SPACES, Merit, is_spaced, single_spaced
@@ -26,9 +27,12 @@ from gmmnet.tables.spaced import SPACES, Merit, is_spaced, single_spaced
 _SEPARATORS = "\t;,|"  # a tie goes to the earlier, which is the less likely to be part of a cell
 _HEAD_CHARACTERS, _HEAD_CELLS, _FEWEST_HEAD_ROWS = 2**20, 50_000, 12
 _THREAD_BYTES = 2**20
+_SENTENCE = re.compile(r"[^\W\d]{2}\S*\s+\S|:$")
 _OTHER_FORMATS = {
     "Weka's ARFF format": r"(?i)(\s*+%.*+)*+\s*+@relation\s",
-    "the LIBSVM format": r"(#.*\n)*+([-+\d.,e]++( qid:\d+)?( ++\d+:[-+\d.e]++)++ *(#.*)?\n){2}",
+    "the LIBSVM format": (
+        r"(?i)(#.*\n)*+([-+\d.,e]++([ \t]++qid:\d+)?([ \t]++\d+:[-+\d.e]++)++[ \t]*(#.*)?\n){2}"
+    ),
 }
 
 
@@ -50,18 +54,26 @@ class DelimitedReader(Reader):
         self._empty = {
             at for at, name in enumerate(self.names) if not (name or any(any(r[at : at + 1]) for r in below))
         }
+        named = 1 + max((at for at, name in enumerate(self.names) if name), default=0)
+        self._fewest_cells = named if self.separator == SPACES else fewest_cells(below, named)
+        self._named, self._keeps_blank_rows = named, options.keeps_blank_rows
 
     def blocks(self, positions: Sequence[int], advance: Advance) -> Iterator[CellBlock]:
         name, row, skipped, first_skipped = self._source.name, self._rows_above + 1, 0, 0
+        follows_gap = False
         try:
-            for run in text.whole_rows(self._body(advance), self.separator):
-                cells = self._cells(_unpadded(run, self.separator), row)
+            for run in self._runs(advance):
+                cells = self._cells(run, row)
                 for at in self._empty.difference(positions):
                     if _hold_anything([cells[at]]).any():
                         self._notify_once(
                             f"{name}: column {at + 1} starts empty and has no name, so it is left out."
                         )
                 kept = _hold_anything(cells.columns)
+                self._refuse_note(cells, kept & np.append(follows_gap, ~kept[:-1]), row)
+                follows_gap = not kept[-1]
+                if self._keeps_blank_rows and not kept.all():
+                    kept |= self._are_rows(run)
                 if not kept.all():
                     skipped += int((~kept).sum())
                     first_skipped = first_skipped or row + int(kept.argmin())
@@ -74,6 +86,41 @@ class DelimitedReader(Reader):
             self._notify_once(
                 f"{name}: skipped empty rows and comments, {skipped:,} from row {first_skipped} on."
             )
+
+    def _runs(self, advance: Advance) -> Iterator[str]:
+        """Whole rows. In a table of one column an empty line is a blank cell, unless no row follows it."""
+        waiting = 0
+        for run in text.whole_rows(self._body(advance), self.separator):
+            run = _unpadded(run, self.separator)
+            if len(self.names) > 1:
+                yield run
+            elif filled := run.rstrip("\n"):
+                yield "\n" * waiting + filled + "\n"
+                waiting = len(run) - len(filled) - 1
+            else:
+                waiting = min(waiting + len(run), MAX_ROW_CHARACTERS)
+
+    def _are_rows(self, run: str) -> np.ndarray:
+        """(rows,): false for comments and empty lines. A line of separators, or `""`, is a row of blanks."""
+        quoted = rf"(?<![^{self.separator}\n]){text.quoted_cell(self.separator)}"
+        lines = re.sub(quoted, lambda cell: cell[0].replace("\n", " "), run).split("\n")[:-1]
+        is_alone = len(self.names) == 1
+        return np.array([(is_alone or bool(line.strip(" "))) and "#" not in line[:2] for line in lines])
+
+    def _refuse_note(self, cells: pa.Table, follow_gaps: np.ndarray, first_row: int) -> None:
+        """A footnote, or the title of a second table, would pass for a row with one cell."""
+        if self._named > 1 and follow_gaps.any():
+            is_alone = follow_gaps & ~_hold_anything(cells.columns[1:])
+            for at in np.flatnonzero(is_alone).tolist():
+                note = cells[0][at].as_py().strip()
+                if (
+                    _SENTENCE.search(note)
+                    and pc.equal(cells[0], cells[0][at]).combine_chunks().true_count == 1
+                ):
+                    raise RefusalError(
+                        f"{self._source.name}, row {first_row + at}: {quote(note)} stands alone below an "
+                        "empty row, so it looks like a footnote or a title. Delete it, and what follows it."
+                    )
 
     def _body(self, advance: Advance) -> Iterator[str]:
         above = self._lines_above
@@ -112,17 +159,20 @@ class DelimitedReader(Reader):
 
     def _evened(self, row: pyarrow.csv.InvalidRow, number: int) -> str:
         """The row's text at the header's width, if that loses nothing."""
-        needed = 1 + max((at for at, name in enumerate(self.names) if name), default=0)
-        spare, is_short = row.actual_columns - row.expected_columns, row.actual_columns < needed
+        spare, is_short = row.actual_columns - row.expected_columns, row.actual_columns < self._named
         is_comment = re.match(r'"?#' if is_short or self.separator == SPACES else "# ", row.text)
         if is_comment or not row.text.replace(self.separator, "").replace('"', "").strip():
             return ""
         kept, *cut = row.text.rsplit(self.separator, max(spare, 0))
-        if is_short or any(cell.strip() not in ("", '""') for cell in cut):
+        if row.actual_columns < self._fewest_cells or any(cell.strip() not in ("", '""') for cell in cut):
             raise RefusalError(
-                f"{self._source.name}, row {number}: the table has {needed} columns, but this row has "
+                f"{self._source.name}, row {number}: the table has {self._named} columns, but this row has "
                 f"{row.actual_columns}. Mend or delete the row. A cell that holds {self.separator!r} must be "
                 "in quotes."
+            )
+        if is_short:
+            self._notify_once(
+                f"{self._source.name}: some rows end early, so their last cells count as blank."
             )
         return kept + self.separator * -spare
 

@@ -5,6 +5,7 @@ import os
 import struct
 import warnings
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -36,7 +37,7 @@ class FcsReader(Reader):
                 warnings.filterwarnings(
                     "ignore", ".*incorrect data offset"
                 )  # common, and the count is checked
-                data = flowio.FlowData(io.BytesIO(source.whole().read()), ignore_offset_error=True)
+                data = _first_data_set(flowio, source.whole().read())
                 self._events = data.as_array()
             if len(self._events) != data.event_count:
                 raise ValueError(f"it promises {data.event_count:,} events, but has {len(self._events):,}")
@@ -47,6 +48,8 @@ class FcsReader(Reader):
                 f"{name} cannot be read as an FCS file ({error}). Export one data set again, as FCS 3.1."
             ) from error
         self.names, self.size = [tidy(label) for label in data.pnn_labels], len(self._events)
+        if int(data.text.get("nextdata", 0)):
+            notify(f"{name} holds more than one data set. Reading the first, of {self.size:,} events.")
         if {"spill", "spillover"} & data.text.keys():
             notify(f"{name} has a spillover matrix, which is not applied: the events are read uncompensated.")
 
@@ -56,3 +59,20 @@ class FcsReader(Reader):
             events = self._events[start : start + step]
             yield [arrow.from_numpy(events[:, at]) for at in positions], start + 1 + np.arange(len(events))
             advance(len(events))
+
+
+def _first_data_set(flowio: Any, content: bytes) -> Any:
+    """FlowIO reads whole numbers of one, two or four bytes. Cytek's take three."""
+    options = {"ignore_offset_error": True, "nextdata_offset": 0}
+    data = flowio.FlowData(io.BytesIO(content), only_text=True, **options)
+    channels = range(1, data.channel_count + 1)
+    if data.data_type.upper() != "I" or {int(data.text[f"p{at}b"]) for at in channels} != {24}:
+        return flowio.FlowData(io.BytesIO(content), **options)
+    start = data.header["data_start"] or int(data.text["begindata"])
+    digits = np.frombuffer(content, np.uint8, 3 * data.event_count * len(channels), start)
+    places = [1, 2**8, 2**16] if data.text["byteord"].startswith("1") else [2**16, 2**8, 1]
+    ranges = [
+        1 << (int(float(data.text[f"p{at}r"])) - 1).bit_length() for at in channels
+    ]  # higher bits are flags
+    data.events = (digits.reshape(-1, len(channels), 3) @ places % ranges).ravel()
+    return data

@@ -7,13 +7,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from gmmnet.columns.amounts import Amount
 from gmmnet.tables.names import fold, quote, tidy, unnamed
 from gmmnet.tables.numbers import MISSING, as_number, looks_numeric
 from gmmnet.tables.reader import Options, notify
 
 Row = list[str]  # cells without padding
 
-_BODY_ROWS = 20
+_BODY_ROWS, _SEVERAL_ROWS = 20, 3
 _INDEX_NAME = re.compile(r"|Unnamed: 0(\.\d+)?|\.\.\.1")  # as R and pandas write it, and read it back
 _COMMENT_MARK = re.compile(r"^#+ ?(?!of )(?=[^\W\d])")  # which NumPy puts before a header
 _FEWEST_WAVELENGTHS = 5
@@ -107,8 +108,20 @@ def find_layout(typed: Sequence[Row], options: Options, name: str) -> tuple[list
     return _header_names(typed[top], head[top + 1 :], body, name), True, top + 1
 
 
+def fewest_cells(data: Sequence[Row], width: int) -> int:
+    """How short a row may be. Some programs leave off the empty cells at its end, and then do so throughout.
+
+    One short row among full ones has more likely lost a cell, and the others would then be shifted.
+    """
+    rows = [row for row in data if any(row)]
+    short = [len(row) for row in rows if 1 < len(row) < width]
+    is_unused = not any(len(row) >= width and row[width - 1] for row in rows)
+    is_never_spelt_out = not any(len(row) >= width and not row[width - 1] for row in rows)
+    return min(short) if len(short) >= _SEVERAL_ROWS and (is_unused or is_never_spelt_out) else width
+
+
 def count_numbers(cells: Sequence[str]) -> int:
-    return sum(1 for cell in cells if looks_numeric(cell))
+    return sum(map(_is_number, cells))
 
 
 def find_levels(head: Sequence[Row], width: int) -> dict[int, set[str]]:
@@ -126,14 +139,24 @@ def find_levels(head: Sequence[Row], width: int) -> dict[int, set[str]]:
 
 
 def _count_words(cells: Sequence[str]) -> int:
-    return sum(1 for cell in cells if cell not in MISSING and not looks_numeric(cell))
+    return sum(1 for cell in cells if cell not in MISSING and not _is_number(cell))
+
+
+def _is_number(cell: str) -> bool:
+    """Money and percentages are. With any other unit, such as "5 kg", a cell may as well be a name."""
+    if looks_numeric(cell):
+        return True
+    amount = Amount.of(cell)
+    return bool(amount and (amount.is_money or amount.suffix == "%"))
 
 
 def _find_header(head: Sequence[Row], body: _Body, expected: set[str]) -> int | None:
     """The header's index, or None if the table starts with data."""
     start = next((index for index, row in enumerate(head) if body.resembles(row)), len(head))
     full = [index for index, row in enumerate(head[: start + 1]) if body.could_be_named_by(row)]
-    for index in full:
+    # A header may have gaps, as a survey's does above each question's further options.
+    with_gaps = [at for at, row in enumerate(head[:start]) if 2 * _count_words(row) > len(body.filled) > 2]
+    for index in (*full, *with_gaps):
         if expected and expected <= set(map(fold, head[index])):
             return index
     # Above a table of text alone, even a row of numbers stands out.
@@ -144,8 +167,8 @@ def _find_header(head: Sequence[Row], body: _Body, expected: set[str]) -> int | 
     above = [index for index in range(start) if any(head[index])]
     if start == len(head):
         return above[0]
-    with_gaps = (at for at in above if 2 * _count_words(head[at]) > len(body.filled))
-    return next((at for at in with_gaps if body.could_name(head[at])), None)
+    worded = [at for at in above if 2 * _count_words(head[at]) > len(body.filled)]
+    return next((at for at in worded if body.could_name(head[at])), None)
 
 
 def _is_surely_header(rows: Sequence[Row], body: _Body, expected: set[str]) -> bool:

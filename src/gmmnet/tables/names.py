@@ -5,14 +5,16 @@ import unicodedata
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from gmmnet.columns.levels import unguarded
+
 _SPACING = re.compile(r"[\s_]+")
 _PADDING = re.compile(r"^[\s\ufeff]+|(?<![\s\0])[\s\0]+$")
 _SHOWN_CHARACTERS = 60
 
 
 def tidy(text: str) -> str:
-    """Without the differences that cannot be seen: padding, and how an accent is stored."""
-    return unicodedata.normalize("NFC", _PADDING.sub("", text))
+    """Without padding or a guard against formulas, and with accents stored in one way."""
+    return unicodedata.normalize("NFC", unguarded(_PADDING.sub("", text)).lstrip())
 
 
 def fold(name: str) -> str:

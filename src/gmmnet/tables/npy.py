@@ -18,6 +18,7 @@ from gmmnet.tables.source import ByteSource
 
 # Version 3 is version 2 with its fields' names in UTF-8.
 _HEADER_READERS = {1: read_array_header_1_0, 2: read_array_header_2_0, 3: read_array_header_2_0}
+_MOST_HEADER_BYTES = 2**21  # NumPy's own limit has room for only a few hundred named fields
 
 
 class NpyReader(Reader):
@@ -25,7 +26,7 @@ class NpyReader(Reader):
         self._file = source.whole()
         try:
             version, _ = read_magic(self._file)
-            shape, self._by_column, self._dtype = _HEADER_READERS[version](self._file)
+            shape, self._by_column, self._dtype = _HEADER_READERS[version](self._file, _MOST_HEADER_BYTES)
             fields = [
                 name.encode("latin1").decode() if version == 3 else name for name in self._dtype.names or ()
             ]

@@ -1,7 +1,7 @@
 """Turns a column's cells into floats, and says which cell is at fault where that cannot be done."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 import numpy as np
@@ -9,7 +9,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gmmnet.base.threads import cut_rows, in_order
+from gmmnet.columns.amounts import Amount, Unit
+from gmmnet.columns.cells import Coded
 from gmmnet.columns.levels import MISSING
+from gmmnet.columns.reading import Rule, UnreadableError
 from gmmnet.tables import arrow
 from gmmnet.tables.names import quote
 
@@ -31,9 +34,10 @@ looks_numeric = re.compile(_ANY_NUMBER).fullmatch
 class CellError(Exception):
     """A fault in one cell of a block. The table, which knows the names, words the refusal."""
 
-    def __init__(self, row: int, column: int, fault: str, not_numeric: bool = False) -> None:
+    def __init__(self, row: int, column: int, fault: str, word: str | None = None) -> None:
+        """`word` is the cell, if its fault is that it is no number."""
         super().__init__(fault)
-        self.row, self.column, self.not_numeric = row, column, not_numeric
+        self.row, self.column, self.word = row, column, word
 
 
 class _Cells:
@@ -74,14 +78,19 @@ class NumberParser:
     """
 
     def __init__(self, mark: str | None, missing: Sequence[str], points_may_group: bool) -> None:
-        self.mark, self._missing = mark, [*MISSING, *missing]
+        self.mark, self._is_mark_given, self._missing = mark, mark is not None, [*MISSING, *missing]
         self._points_may_group = points_may_group  # as in 1.234 for 1234, where commas are for decimals
 
-    def floats(self, columns: Sequence[pa.Array]) -> list[np.ndarray]:
+    def floats(self, columns: Sequence[pa.Array], units: Mapping[int, Unit]) -> list[np.ndarray]:
         """NaN stands for a missing cell. Stored floats of 32 bits or fewer stay float32."""
-        is_stored = [_holds_numbers(cells.type) for cells in columns]
-        parsed = iter(() if all(is_stored) else self._parse(_Cells(columns, self.mark)))
-        return [_stored_floats(cells) if is_stored[at] else next(parsed) for at, cells in enumerate(columns)]
+        bare = without_amounts(columns, units)
+        is_stored = [_holds_numbers(cells.type) for cells in bare]
+        parsed = iter(() if all(is_stored) else self._parse(_Cells(bare, self.mark)))
+        found = [_stored_floats(cells) if is_stored[at] else next(parsed) for at, cells in enumerate(bare)]
+        for at, unit in units.items():
+            is_text = not _holds_numbers(columns[at].type)
+            found[at] = self._amounts(columns[at], unit, at) if is_text else _stored_floats(columns[at])
+        return found
 
     def with_words(self, columns: Sequence[pa.Array]) -> list[int]:
         """The positions of the columns with a cell that no decimal mark or separator would make a number."""
@@ -94,17 +103,43 @@ class NumberParser:
                 ]
         return []
 
+    def _amounts(self, cells: pa.Array, unit: Unit, position: int) -> np.ndarray:
+        encoded = _strings(cells, position).dictionary_encode()
+        encoded = encoded.combine_chunks() if isinstance(encoded, pa.ChunkedArray) else encoded
+        column = Coded(encoded.dictionary.to_pylist(), arrow.to_numpy(encoded.indices))
+        try:
+            return Rule(position, None, unit, self._missing).column(column, self.mark or "")
+        except UnreadableError as error:
+            if (amount := Amount.of(error.text.strip())) and amount.measure in ("", unit.measure):
+                raise CellError(error.row, position, f"{error} Pass --decimal point or comma.") from None
+            raise CellError(error.row, position, str(error), None if amount else error.text.strip()) from None
+
     def _parse(self, cells: _Cells) -> np.ndarray:
         self.mark = self.mark or self._settle_mark(cells)
         mark = self.mark or "."
         numeric = cells.match(f"{_NUMBER.format(mark=f'[{mark}]')}|{_NOT_FINITE}")
         if (unread := self._unread(cells, numeric)).any():
-            raise _misfit(*cells.first(unread), mark)
+            self._read_grouped(cells, unread, mark)
         plain = cells.texts.filter(arrow.from_numpy(numeric[cells.others]))
         plain = pc.replace_substring(pc.replace_substring(plain, ",", "."), "−", "-")
         cells.values[numeric] = arrow.to_numpy(plain.cast(pa.float64()))
         cells.values[cells.among(_TRUE)], cells.values[cells.among(_FALSE)] = 1, 0
         return cells.values
+
+    def _read_grouped(self, cells: _Cells, unread: np.ndarray, mark: str) -> None:
+        """Fill in the numbers whose thousands are separated, if they leave no doubt. Refuse the rest."""
+        if (words := unread & ~cells.match(_GROUPED.pattern)).any():
+            raise _misfit(*cells.first(words), mark)
+        texts = cells.texts.filter(arrow.from_numpy(unread[cells.others])).to_pylist()
+        cells.values[unread] = [self._grouped_value(Amount.of(text), mark) for text in texts]
+        if (doubtful := unread & np.isnan(cells.values)).any():
+            raise _misfit(*cells.first(doubtful), mark)
+
+    def _grouped_value(self, amount: Amount | None, mark: str) -> float:
+        is_clear = (
+            amount and amount.decimal_mark in ("", mark) and (self._is_mark_given or not amount.is_in_doubt)
+        )
+        return amount.value(mark) if amount and is_clear else np.nan
 
     def _unread(self, cells: _Cells, numeric: np.ndarray) -> np.ndarray:
         are_flags = cells.among([*self._missing, *_TRUE, *_FALSE]).all(axis=1, keepdims=True)
@@ -122,6 +157,11 @@ class NumberParser:
         if ambiguous.any():
             raise _ambiguity(*cells.first(ambiguous))
         return "." if marked["."].any() else None
+
+
+def without_amounts(columns: Sequence[pa.Array], units: Mapping[int, Unit]) -> list[pa.Array]:
+    """With blanks in place of the columns that have a unit."""
+    return [pa.nulls(len(cells)) if at in units else cells for at, cells in enumerate(columns)]
 
 
 def _plain_numbers(texts: pa.Array, mark: str | None) -> np.ndarray:
@@ -142,7 +182,7 @@ def _strings(cells: pa.Array, position: int) -> pa.Array:
     try:
         return cells if cells.type == pa.string() and not cells.null_count else as_text(cells)
     except pa.ArrowException as error:
-        raise CellError(0, position, f"it holds {cells.type} values, not numbers.", True) from error
+        raise CellError(0, position, f"it holds {cells.type} values, not numbers.", "") from error
 
 
 def as_number(text: str) -> float | None:
@@ -183,16 +223,17 @@ def as_text(cells: pa.Array) -> pa.Array:
 def _ambiguity(cell: str, row: int, position: int) -> CellError:
     mark = "," if "," in cell else "."
     fault = f"{quote(cell)} is ambiguous: it could be {cell.replace(',', '.')} or {cell.replace(mark, '')}."
-    remedy = f"If that is a decimal {_MARK_NAMES[mark]}, pass --decimal {_MARK_NAMES[mark]}."
-    return CellError(row, position, f"{fault} {remedy} If not, save the table without thousands separators.")
+    own, other = _MARK_NAMES[mark], _MARK_NAMES["." if mark == "," else ","]
+    remedy = f"If that is a decimal {own}, pass --decimal {own}. If not, pass --decimal {other}."
+    return CellError(row, position, f"{fault} {remedy}")
 
 
 def _misfit(cell: str, row: int, position: int, mark: str) -> CellError:
     if looks_numeric(cell):
-        remedy = "without thousands separators" if _GROUPED.fullmatch(cell) else "with one decimal mark"
+        remedy = "Say which mark it has with --decimal, or save" if _GROUPED.fullmatch(cell) else "Save"
         fault = f"{quote(cell)} is ambiguous in a table read with a decimal {_MARK_NAMES[mark]}."
-        return CellError(row, position, f"{fault} Save the table {remedy}.")
+        return CellError(row, position, f"{fault} {remedy} the table with one decimal mark.")
     if all(map(looks_numeric, cell.split())):
         remedy = "Separate cells with commas, semicolons or tabs."
         return CellError(row, position, f"{quote(cell)} is more than one number. {remedy}")
-    return CellError(row, position, f"{quote(cell)} is not a number.", not_numeric=True)
+    return CellError(row, position, f"{quote(cell)} is not a number.", cell)

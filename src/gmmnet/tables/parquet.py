@@ -18,7 +18,7 @@ from gmmnet.tables.source import ByteSource
 
 _UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__|Unnamed: 0|")
 _BUFFER_BYTES = 2**16  # for each column
-_TICKS = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}  # in a second
+TICKS = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}  # in a second
 
 
 def read_file(source: ByteSource, _options: Options) -> "ParquetReader":
@@ -30,11 +30,22 @@ class ParquetReader(Reader):
         self.name, self._content = name, content
         with self._opened() as file:
             self.size, self.fields = file.metadata.num_rows, parquet_lists.fields_of(file, name)
-            index = (file.schema_arrow.pandas_metadata or {}).get("index_columns", ())
+            self.schema = file.schema_arrow
+        of_pandas = self.schema.pandas_metadata or {}
+        index = of_pandas.get("index_columns", ())
         self.names = [
             None if _UNNAMED_INDEX.fullmatch(field.name) else tidy(field.title) for field in self.fields
         ]
         self.index = [name for name in self.names if name and name in index]
+        self.texts = [tidy(field.name) for field in self.schema if _is_text(field.type)]
+        self.categories = [
+            *(tidy(field.name) for field in self.schema if pa.types.is_dictionary(field.type)),
+            *(
+                tidy(str(column.get("field_name")))
+                for column in of_pandas.get("columns", ())
+                if column.get("pandas_type") == "categorical"
+            ),
+        ]
 
     def blocks(self, positions: Sequence[int], advance: Advance) -> Iterator[CellBlock]:
         return self.blocks_of([self.fields[at] for at in positions], advance)
@@ -51,6 +62,12 @@ class ParquetReader(Reader):
                 row += len(batch)
                 advance(len(batch))
 
+    def stored_tables(self) -> Iterator[pa.Table]:
+        """Every column just as the file has it, for a copy."""
+        with self._opened() as file:
+            for batch in file.iter_batches(block_rows(len(self.fields)), use_threads=False):
+                yield pa.Table.from_batches([batch])
+
     @contextmanager
     def _opened(self) -> Iterator[pyarrow.parquet.ParquetFile]:
         try:
@@ -65,8 +82,13 @@ class ParquetReader(Reader):
             ) from error
 
 
+def _is_text(kind: pa.DataType) -> bool:
+    kind = kind.value_type if pa.types.is_dictionary(kind) else kind
+    return bool(pa.types.is_string(kind) or pa.types.is_large_string(kind) or pa.types.is_string_view(kind))
+
+
 def _in_seconds(cells: pa.Array) -> pa.Array:
     if not pa.types.is_duration(cells.type):
         return cells
     ticks = arrow.to_numpy(cells.cast(pa.int64()).cast(pa.float64(), safe=False))
-    return arrow.from_numpy(ticks / _TICKS[cells.type.unit])
+    return arrow.from_numpy(ticks / TICKS[cells.type.unit])

@@ -45,8 +45,10 @@ class FolderReader(Reader):
         self._parts = [(reader, _keys(part, reader)) for reader, part in zip(readers, parts, strict=True)]
         self._parts = [pair for pair in self._parts if pair[0].size] or self._parts[:1]
         first, keys = self._parts[0]
-        self._fields, self._keys = first.fields, list(keys)
+        self.fields, self._keys = first.fields, list(keys)
+        self.schema = pa.schema([*first.schema, *((key, pa.string()) for key in keys)], first.schema.metadata)
         self.names, self.index = [*first.names, *keys], first.index
+        self.texts, self.categories = first.texts, first.categories
         self.size = sum(reader.size or 0 for reader in readers)
         for reader, own in self._parts:
             if odd := {*first.names, *keys}.symmetric_difference([*reader.names, *own]) - {None}:
@@ -56,16 +58,25 @@ class FolderReader(Reader):
                 )
 
     def blocks(self, positions: Sequence[int], advance: Advance) -> Iterator[CellBlock]:
-        stored, above = len(self._fields), 0
+        stored, above = len(self.fields), 0
         for reader, keys in self._parts:
             own = set(reader.fields)  # pandas stores an index in some parts only
-            present = {at: self._fields[at] for at in positions if at < stored and self._fields[at] in own}
+            present = {at: self.fields[at] for at in positions if at < stored and self.fields[at] in own}
             constants = {at: keys[self._keys[at - stored]] for at in positions if at >= stored}
             for cells, rows in reader.blocks_of([*present.values()], advance):
                 found = dict(zip(present, cells, strict=True))
                 found |= {at: pa.repeat(arrow.string(key), len(rows)) for at, key in constants.items()}
                 yield [found[at] if at in found else pa.nulls(len(rows)) for at in positions], above + rows
             above += reader.size or 0
+
+    def stored_tables(self) -> Iterator[pa.Table]:
+        """As a part's, with the first part's columns and then the subfolders'."""
+        for reader, keys in self._parts:
+            for table in reader.stored_tables():
+                found = {key: pa.repeat(arrow.string(value), len(table)) for key, value in keys.items()}
+                found |= dict(zip(table.column_names, table.columns, strict=True))
+                names = self.schema.names
+                yield pa.table([found.get(name, pa.nulls(len(table))) for name in names], names=names)
 
 
 def _keys(part: Path, reader: ParquetReader) -> dict[str, str]:

@@ -1,7 +1,7 @@
 """Writes Parquet a batch at a time."""
 
 import io
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from itertools import chain
 
 import numpy as np
@@ -18,7 +18,13 @@ def parquet_pieces(
     names: Sequence[str], start: Sequence[Column], rest: Iterable[Sequence[Column]]
 ) -> Generator[bytes, None, None]:
     """One file, with a row group for each batch. The first batch, `start`, decides the types."""
-    tables = (pa.table([*map(_typed, columns)], names=list(names)) for columns in chain([start], rest))
+    return table_pieces(
+        pa.table([*map(_typed, columns)], names=list(names)) for columns in chain([start], rest)
+    )
+
+
+def table_pieces(tables: Iterator[pa.Table]) -> Generator[bytes, None, None]:
+    """As `parquet_pieces`, for one table or more."""
     first, sink = next(tables), io.BytesIO()
     with pyarrow.parquet.ParquetWriter(sink, first.schema, use_dictionary=_text_columns(first)) as writer:
         writer.write_table(first)
@@ -47,4 +53,8 @@ def _typed(column: Column) -> pa.Array:
 
 def _text_columns(table: pa.Table) -> list[str]:
     """Measurements seldom repeat, so a dictionary of them would only cost time."""
-    return [field.name for field in table.schema if field.type == pa.string()]
+    return [
+        field.name
+        for field in table.schema
+        if field.type in (pa.string(), pa.large_string()) or pa.types.is_dictionary(field.type)
+    ]

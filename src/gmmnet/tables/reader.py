@@ -26,6 +26,7 @@ class Options:
     header: bool | None = None
     missing: Sequence[str] = ()  # besides the usual marks
     expects_no_header: bool = False  # which settles a first row that could be either
+    keeps_blank_rows: bool = False  # so that answers line up with the rows; an empty line is still no row
 
 
 class Reader(Protocol):
@@ -33,6 +34,8 @@ class Reader(Protocol):
     size: int | None  # the steps that one pass reports
     has_header: bool = True
     index: Sequence[str] = ()  # the named columns that only identify the rows
+    texts: Sequence[str] = ()  # the columns that the format types as text, even if they spell numbers
+    categories: Sequence[str] = ()  # and those that it types as categorical
     separator: str | None = None
     needs_warp: bool = False
 

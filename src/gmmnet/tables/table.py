@@ -1,6 +1,7 @@
 """A table of any format: its columns by name, and its rows in checked batches."""
 
 import difflib
+import shlex
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -11,22 +12,24 @@ import pyarrow.compute as pc
 
 from gmmnet.base import progress
 from gmmnet.base.errors import RefusalError
+from gmmnet.columns.amounts import Unit
 from gmmnet.columns.cells import Coded
 from gmmnet.tables import arrow
 from gmmnet.tables.limits import MAX_LABEL_CHARACTERS
 from gmmnet.tables.names import fold, listing, quote, tidy, unnamed
-from gmmnet.tables.numbers import CellError, NumberParser, as_number, as_text
+from gmmnet.tables.numbers import CellError, NumberParser, as_number, as_text, without_amounts
 from gmmnet.tables.reader import Options, Reader
 
 _MEND_CELL = "Correct the cell, or leave it blank."
+_LONGEST_MARK = 16  # characters, in what could be a word for a missing value
 
 
 class WordsError(RefusalError):
     """A cell could not be read as a number. `columns` are all those of its batch that hold words."""
 
-    def __init__(self, fault: str, column: str, columns: list[str]) -> None:
+    def __init__(self, fault: str, column: str, columns: list[str], decimal_mark: str = "") -> None:
         super().__init__(fault)
-        self.column, self.columns = column, columns
+        self.column, self.columns, self.decimal_mark = column, columns, decimal_mark
 
     def __str__(self) -> str:
         others = [column for column in self.columns if column != self.column]
@@ -41,7 +44,7 @@ class TableBatch:
     texts: dict[str, pa.Array]  # (r,) strings for each text column; "" is blank
     row_numbers: np.ndarray  # (r,) as a spreadsheet would show them
     table_name: str
-    decimal_mark: str = "."  # as far as the table has shown it
+    decimal_mark: str = ""  # empty until the table has shown it
     missing: Sequence[str] = ()  # the user's codes, which are still in `texts`
     stored: dict[str, pa.Array] = field(default_factory=dict)  # the text columns in their own types
 
@@ -158,39 +161,47 @@ class Table:
         weight: str | None = None,
         description: str = "Reading",
         remedy: str = _MEND_CELL,
+        units: Mapping[str, Unit] | None = None,
     ) -> Iterator[TableBatch]:
-        """One pass over the table. No batch is empty. `remedy` is advice for a cell that is not a number."""
+        """One pass over the table. No batch is empty. `remedy` is advice for a cell that is not a number.
+
+        The `numbers` that have `units` may be written as amounts.
+        """
+        own = {at: units[column] for at, column in enumerate(numbers) if units and column in units}
         numeric = [*numbers, weight] if weight else list(numbers)
-        positions, missing = [self._position(column) for column in (*numeric, *texts)], self.options.missing
+        positions, missing = [self.position(column) for column in (*numeric, *texts)], self.options.missing
         parser = NumberParser(self.options.decimal_mark, missing, self.reader.separator == ";")
         with progress.task(description, self.reader.size) as advance:
             for cells, row_numbers in self.reader.blocks(positions, advance):
                 if not len(row_numbers):
                     continue
                 try:
-                    floats = parser.floats(cells[: len(numeric)])
+                    floats = parser.floats(cells[: len(numeric)], own)
                     weights = _checked_weights(floats.pop(), len(numbers)) if weight else None
                     rows = _checked_rows(floats, missing) if floats else np.empty((len(row_numbers), 0))
                 except CellError as error:
-                    worded = [numbers[at] for at in parser.with_words(cells[: len(numbers)])]
+                    bare = without_amounts(cells[: len(numbers)], own)
+                    worded = [numbers[at] for at in parser.with_words(bare)]
                     place = _place(self.name, row_numbers[error.row], column := numeric[error.column])
-                    raise WordsError(
-                        f"{place}: {error}{f' {remedy}' * error.not_numeric}", column, worded
-                    ) from None
+                    fault = f"{place}: {error}{_advice(error.word, remedy)}"
+                    if error.word == "":  # the column holds no text at all
+                        raise RefusalError(fault) from None
+                    raise WordsError(fault, column, worded, parser.mark or "") from None
                 stored = dict(zip(texts, cells[len(numeric) :], strict=True))
                 spelt = {column: self._text(column, stored[column]) for column in stored}
                 yield TableBatch(
-                    rows, weights, spelt, row_numbers, self.name, parser.mark or ".", missing, stored
+                    rows, weights, spelt, row_numbers, self.name, parser.mark or "", missing, stored
                 )
 
     def _text(self, column: str, cells: pa.Array) -> pa.Array:
         try:
             return as_text(cells)
         except pa.ArrowException as error:
-            fault = f"its {cells.type} values are neither text nor numbers. Name another column."
+            fault = f"its {cells.type} values are neither text nor numbers. Leave it out, or write Parquet."
             raise RefusalError(f"{self.name}, column {quote(column)}: {fault}") from error
 
-    def _position(self, column: str) -> int:
+    def position(self, column: str) -> int:
+        """Among the reader's stored columns."""
         first, *others = self._positions[column]
         if others:
             raise RefusalError(
@@ -216,6 +227,13 @@ class Table:
         if self.has_header:
             return f"Its columns are {listing(self.columns)}."
         return f"It has no header, so its columns are called {listing(self.columns, 3)}."
+
+
+def _advice(word: str | None, remedy: str) -> str:
+    if word is None:
+        return ""
+    is_short = 0 < len(word) <= _LONGEST_MARK and word.isprintable()
+    return f" If it means missing, pass --missing {shlex.quote(word)}." * is_short + f" {remedy}"
 
 
 def _place(table_name: str, row: int, column: str) -> str:

@@ -7,11 +7,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gmmnet.columns.levels import FORMULA_START
 from gmmnet.tables import arrow
 
 Column: TypeAlias = np.ndarray | pa.Array
 
-_FORMULA = r"^(\s*[=+\-@＝＋－＠]|[\t\r])"
+_FORMULA = f"^({FORMULA_START})"
 _HARMLESS = r"^([-+]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][-+]?[0-9]+)?|[-+/ ]+|[=@])$"  # a number, or signs
 _NEEDS_QUOTES = r'[",;\t\r\n]'  # a spreadsheet may split at a semicolon or a tab, and so uncover a formula
 

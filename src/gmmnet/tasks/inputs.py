@@ -8,6 +8,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from gmmnet import storage
 from gmmnet.base.errors import RefusalError
 from gmmnet.columns import Columns
 from gmmnet.mixture import Mixture
@@ -86,7 +87,9 @@ class ModelTable:
         """One pass, in encoded rows. `texts` are columns that are wanted as typed."""
         encoder = TableEncoder(self.described, self.columns)
         codes = MissingCodes(encoder.numbers)
-        batches = self.table.batches(encoder.numbers, [*encoder.texts, *texts], description=description)
+        batches = self.table.batches(
+            encoder.numbers, [*encoder.texts, *texts], description=description, units=encoder.units
+        )
         for count, batch in enumerate(batches):
             if count < _SEARCHED_BATCHES:
                 codes.add(batch.rows)
@@ -153,6 +156,16 @@ def naming_column(names: Sequence[str]) -> list[str]:
     return [name for name in names if _NAMING.search(name)][:1]
 
 
+def load_mixture(path: Path, command: str) -> Mixture:
+    model = storage.load(path)
+    if not isinstance(model, Mixture):
+        raise RefusalError(
+            f"{path} holds a network, which cannot leave a cell out. Give {command} the mixture that it was "
+            "compiled from."
+        )
+    return model
+
+
 @contextmanager
 def open_for(
     model: Model, argument: TableArgument, target: str | None = None, keep: Sequence[str] = ()
@@ -164,7 +177,9 @@ def open_for(
             "As in the fit, these count as missing: %s.", listing(trained.missing)
         )
         argument = replace(argument, missing=trained.missing)
-    with argument.open(model.columns or (), True, expects_no_header=trained.width is not None) as table:
+    with argument.open(
+        model.columns or (), True, expects_no_header=trained.width is not None, keeps_blank_rows=True
+    ) as table:
         kept = table.find_all(keep, "--keep")
         named = None if target is None else table.find(target, "--target")
         if trained.width and not table.has_header:

@@ -18,6 +18,7 @@ from gmmnet.tables.names import fold, quote
 
 _TOTALS = re.compile(r"(grand)?totals?:?|sum|mean|average")
 _LAST_ROWS = 10  # room for a block of summaries, such as mean, deviation, least and greatest
+_ROWS_A_LEVEL = 4  # on average, in a column whose words keep coming back
 _SUM_TOLERANCE = 1e-4  # a sheet saved as text holds its cells as they were shown, rounded
 
 
@@ -41,6 +42,8 @@ class Remarks:
 
     def add(self, batch: TableBatch, labels: Coded | None, texts: Mapping[str, Coded]) -> None:
         self._refuse_header(batch, {**texts, self._target: labels} if self._target and labels else texts)
+        if not self._last:
+            self._refuse_second_header(batch, [*texts.values(), *filter(None, [labels])])
         present = ~np.isnan(batch.rows)
         with np.errstate(over="ignore", invalid="ignore"):
             self._sums += batch.rows.sum(axis=0, dtype=np.float64, where=present)
@@ -94,6 +97,19 @@ class Remarks:
                     f"{self._table_name}, row {batch.row_numbers[named.argmax()]}: it repeats the header. "
                     "Delete it."
                 )
+
+    def _refuse_second_header(self, batch: TableBatch, texts: list[Coded]) -> None:
+        """Surveys put "Response" under each question. Such a row has no number and no level."""
+        filled = [column for column in texts if column.codes[0] >= 0]
+        levelled = [column for column in filled if _ROWS_A_LEVEL * len(column.distinct) <= len(column.codes)]
+        if len(levelled) < 2 or not np.isnan(batch.rows[0]).all():
+            return
+        if all(np.count_nonzero(column.codes == column.codes[0]) == 1 for column in filled):
+            raise RefusalError(
+                f"{self._table_name}, row {batch.row_numbers[0]}: its words, such as "
+                f"{quote(_cell(levelled[0], 0) or '')}, are in no other row, so it looks like a second "
+                "header. Delete it or, if it is data, move it down."
+            )
 
     def _ends_in_sums(self) -> bool:
         """Such a row may have no label, or have it in a column that is ignored."""

@@ -3,9 +3,9 @@
 import logging
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import islice
 from typing import Any, TypeVar
@@ -15,6 +15,9 @@ import numpy as np
 from gmmnet.base import limits
 from gmmnet.base.errors import RefusalError
 from gmmnet.columns import Columns
+from gmmnet.columns.amounts import NO_UNIT, Amount, Unit
+from gmmnet.columns.cells import Coded
+from gmmnet.columns.judging import unit_of
 from gmmnet.columns.levels import MISSING
 from gmmnet.columns.words import fingerprinted
 from gmmnet.fitting.clustering.recipe import fit_clusters
@@ -27,10 +30,11 @@ from gmmnet.mixture import Mixture
 from gmmnet.tables import Table, TableBatch, WordsError
 from gmmnet.tables.names import fold, listing, quote
 from gmmnet.tables.numbers import NumberParser
+from gmmnet.tasks.imputing import point_out_marks
 from gmmnet.tasks.inputs import USUAL_TARGETS, TrainedLayout
 from gmmnet.tasks.remarks import Remarks
 from gmmnet.tasks.suspects import MissingCodes, point_out_ids
-from gmmnet.tasks.text_columns import tally, text_among
+from gmmnet.tasks.text_columns import as_plain_number, tallies, tally
 
 _FEW_CLASSES = 20  # which are believed, however few the rows
 _SEARCHED_BATCHES = 8  # for more faults, once the table is sure to be refused
@@ -52,6 +56,8 @@ class Training:
     categorical: frozenset[str]  # by the user's word
     for_clusters: bool
     texts: frozenset[str] = frozenset()  # the inputs that have proved to be text
+    numbered: frozenset[str] = frozenset()  # those among them whose levels are all plainly written numbers
+    units: Mapping[str, Unit] = field(default_factory=dict)  # of those that have proved to be amounts
 
     @staticmethod
     def of(
@@ -110,10 +116,11 @@ class Training:
     def _fitted(self, fit: Callable[["Training"], Mixture]) -> Mixture:
         mixture = self._finding_text(fit)
         for position, levels in mixture.header.columns.levels.items():
-            texts = [value for value in (*levels.values, *levels.pooled) if isinstance(value, str)]
+            texts = [value for value in levels.values if isinstance(value, str)]
             if similar := _look_alikes(texts):
                 column = mixture.header.columns.name(position)
                 _notify("These levels of %r look alike, and are kept apart: %s.", column, listing(similar))
+        point_out_marks(mixture.header.columns.rules)
         layout = TrainedLayout.of_table(self.table).as_metadata()
         return mixture.replace(metadata=mixture.metadata | layout) if layout else mixture
 
@@ -125,7 +132,8 @@ class Training:
             or self.texts
             or self.columns != [*self.table.headings][: len(self.table.columns)]
         )
-        columns = Columns(len(self.columns), tuple(self.columns) if is_named else None)
+        units = {at: self.units[name] for at, name in enumerate(self.columns) if name in self.units}
+        columns = Columns(len(self.columns), tuple(self.columns) if is_named else None, units=units)
         sizes: Counter[str] = Counter()
         remarks = Remarks(self.table.name, len(self._numbers(self.columns)), self.target)
         codes = MissingCodes(self._numbers(self.columns))
@@ -134,12 +142,13 @@ class Training:
             labels, groups = (batch.labels(name) if name else None for name in (self.target, self.group))
             texts = {at: batch.coded(name) for at, name in enumerate(self.columns) if name in self.texts}
             if labels is not None:
+                self._refuse_measurements(labels)
                 sizes.update(tally(labels))
                 limits.check_limit(
                     len(sizes), limits.MAX_CLASSES, f"classes in {self._place}", "Check --target."
                 )
             remarks.add(batch, labels, {self.columns[at]: cells for at, cells in texts.items()})
-            prints = {at: fingerprinted(cells) for at, cells in texts.items()}
+            prints = {at: fingerprinted(self._typed(at, cells)) for at, cells in texts.items()}
             rows = batch.rows_with({at: cells for at, (cells, _) in prints.items()})
             words = {at: values for at, (_, values) in prints.items()}
             yield Chunk(rows, labels, batch.weights, groups, columns, words)
@@ -159,17 +168,40 @@ class Training:
             try:
                 return work(known)
             except WordsError as error:
-                suspects = [column for column in error.columns if column not in self.categorical]
-                if not (found := text_among(self.table, suspects) | self.categorical & {*error.columns}):
+                suspects = {error.column, *error.columns} - {*known.units}
+                judged = known._judged(
+                    [name for name in self.columns if name in suspects], error.decimal_mark
+                )
+                if (judged.texts, judged.units) == (known.texts, known.units):
                     error.columns = known._with_faults([error.column, *error.columns])
                     raise
-                known = replace(known, texts=known.texts | found)
+                known = judged
+
+    def _judged(self, columns: Sequence[str], decimal_mark: str) -> "Training":
+        """With these columns known for levels or amounts, where they are."""
+        reader, texts, numbered, units = self.table.reader, {*self.texts}, {*self.numbered}, {**self.units}
+        for column, counts in tallies(self.table, columns).items():
+            if not (held := counts.keys() - MISSING):
+                continue
+            is_declared, is_typed = column in (*self.categorical, *reader.categories), column in reader.texts
+            if is_declared or (unit := unit_of(counts, decimal_mark, is_typed)) is None:
+                texts.add(column)
+                if not is_typed and None not in map(as_plain_number, held):
+                    numbered.add(column)
+            elif unit != NO_UNIT:
+                units[column] = unit
+        return replace(self, texts=frozenset(texts), numbered=frozenset(numbered), units=units)
+
+    def _typed(self, position: int, cells: Coded) -> Coded:
+        """Codes such as 1, 2 and 3 are the same levels as Python would have from a column of numbers."""
+        if self.columns[position] not in self.numbered:
+            return cells
+        values = [text if (number := as_plain_number(text)) is None else number for text in cells.distinct]
+        return Coded([None if value in MISSING else value for value in values], cells.codes)
 
     def _with_faults(self, found: list[str]) -> list[str]:
         """These columns and those whose first slip is further down, so that one refusal names them all."""
-        others = [
-            column for column in self._numbers(self.columns) if column not in {*found, *self.categorical}
-        ]
+        others = [column for column in self._numbers(self.columns) if column not in {*found, *self.units}]
         later: list[str] = []
         parser = NumberParser(".", self.table.options.missing, False)
         with suppress(RefusalError):
@@ -177,7 +209,8 @@ class Training:
                 later += [
                     others[at] for at in parser.with_words([*batch.texts.values()]) if others[at] not in later
                 ]
-            return found + sorted({*later} - text_among(self.table, later), key=others.index)
+            judged = self._judged(later, "")
+            return found + sorted({*later} - {*judged.texts, *judged.units}, key=others.index)
         return found
 
     def _numbers(self, columns: Sequence[str]) -> list[str]:
@@ -191,13 +224,16 @@ class Training:
         if not (self.target or self.for_clusters):
             remedy += " If it holds the labels, name it with --target."
         return self.table.batches(
-            self._numbers(columns), texts, self.weight, f"Reading {self.table.name}", remedy
+            self._numbers(columns), texts, self.weight, f"Reading {self.table.name}", remedy, self.units
         )
 
     def _inspected(self) -> "Training":
         """Look at the first rows, and leave out the columns that prove to be empty throughout."""
         self._require_columns()
-        known, first, empty = self._finding_text(Training._first_look)
+        reader, mark = self.table.reader, self.table.options.decimal_mark or ""
+        typed = {*self.categorical, *reader.categories, *reader.texts}
+        known = self._judged([column for column in self.columns if column in typed], mark)
+        known, first, empty = known._finding_text(Training._first_look)
         point_out_ids(known._numbers(self.columns), first.rows)
         if not self.target and (labels := known._likely_labels(first)):
             _notify(
@@ -243,6 +279,22 @@ class Training:
                 f"{listing(self.table.columns)}. Leave at least one that is not empty."
             )
 
+    def _refuse_measurements(self, labels: Coded) -> None:
+        amounts = [Amount.of(label) for label in labels.distinct if label not in MISSING]
+        if self.many_classes or not all(
+            each and (each.is_money or each.suffix in ("", "%")) for each in amounts
+        ):
+            return
+        fractions = (
+            each for each in amounts if each and not each.value(each.decimal_mark or ".").is_integer()
+        )
+        if fraction := next(fractions, None):
+            raise RefusalError(
+                f"{self._place}: it holds fractions, such as {fraction.digits}, and gmmnet does not do "
+                "regression. Name a column of classes with --target, or pass --many-classes if these "
+                "are classes."
+            )
+
     def _question_classes(self, sizes: Counter[str]) -> None:
         if not sizes:
             raise RefusalError(
@@ -251,8 +303,8 @@ class Training:
         if len(sizes) > max(_FEW_CLASSES, sizes.total() / 2) and not self.many_classes:
             raise RefusalError(
                 f"{self._place}: there are {len(sizes):,} classes in {sizes.total():,} rows. "
-                "Is it an ID or a measurement? Name the column of labels with --target, or pass "
-                "--many-classes if it is right."
+                "Is it an ID or a measurement? gmmnet does not do regression. Name the column of labels "
+                "with --target, or pass --many-classes if it is right."
             )
         for mark in filter(sizes.__contains__, MISSING):
             _notify("The label %s is a class. If it means missing, pass --missing %s.", *[quote(mark)] * 2)
