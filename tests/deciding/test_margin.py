@@ -141,3 +141,28 @@ def test_bad_tolerances_are_refused(tolerances, words):
     mixture = mixture.replace(columns=["a", "b"] if mixture.header.columns.numeric == [0] else ["b", "a"])
     with pytest.raises(RefusalError, match=words):
         mixture.robustness(mixture.sample(1, 0)[0], tolerances)
+
+
+def with_blanking(mixture, codes=(), fences=()):
+    blanking = {"declared": [], "codes": [*codes], "fences": [*fences]}
+    return mixture.replace(described=mixture.header.columns.to_fields() | {"blanking": blanking})
+
+
+@pytest.mark.parametrize(
+    ("blanking", "edge"), [({"fences": [[0, -9, 4]]}, 1), ({"codes": [{"code": 3.5, "columns": [0]}]}, 0.5)]
+)
+def test_the_radius_stops_where_a_cell_turning_blank_would_change_the_label(blanking, edge):
+    # The log-odds of class 1 are 2x + 2y, or 2y where x is blank.
+    mixture = with_blanking(Mixture([0.5, 0.5], [[-1, -1], [1, 1]], np.ones((2, 2)), [0, 1]), **blanking)
+    result = mixture.robustness(np.array([[3.0, -1], [3, 2]]), {0: 1, 1: 0.1})
+    assert result.distance == pytest.approx([edge, 5 / 1.1], rel=1e-3)
+    assert result.radius == pytest.approx([edge, 0.99 * 5 / 1.1], rel=1e-3)
+    assert (result.radius < result.distance).all()
+    assert mixture.predict(result.nearest).tolist() == [0, 0]
+
+
+def test_a_wild_cell_is_proved_only_until_it_comes_back_inside_its_fences():
+    plain = Mixture([0.5, 0.5], [[-1, -1], [1, 1]], np.ones((2, 2)), [0, 1])
+    mixture = with_blanking(plain, fences=[[0, -9, 9]])
+    assert mixture.predict([[11, -3], [9, -3]]).tolist() == [0, 1]
+    assert 1.99 < mixture.robustness([[11, -3]], {0: 1, 1: 0.1}).radius[0] < 2

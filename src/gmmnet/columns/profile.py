@@ -80,6 +80,26 @@ def bin_count(columns: Columns, index: int, edges: tuple[float, ...]) -> int:
     return 2 + (len(columns.levels[index].values) if index in columns.levels else len(edges) + 1)
 
 
+def bin_totals(
+    columns: Columns, edges: list[tuple[float, ...]], rows: np.ndarray, weights: np.ndarray | None = None
+) -> list[np.ndarray]:
+    """For each column, how many of these encoded rows are in each bin."""
+    rows = columns.blanking.without_codes(np.asarray(rows))
+    wild = np.isnan(columns.blanking.without_wild(rows))
+    totals = []
+    for index, cells in enumerate(np.ascontiguousarray(rows.T)):
+        count = bin_count(columns, index, edges[index])
+        if index in columns.levels:
+            levels = columns.levels[index]
+            bins = np.clip(np.nan_to_num(cells, nan=-1), -1, count - 2).astype(np.intp)
+            is_other, is_blank = bins < 0, np.isnan(cells) | ((bins == levels.blank_code) & (bins >= 0))
+        else:
+            bins, is_other, is_blank = np.searchsorted(edges[index], cells), wild[:, index], np.isnan(cells)
+        bins[is_other], bins[is_blank] = count + OTHER, count + BLANK
+        totals.append(np.bincount(bins, weights, count))
+    return totals
+
+
 def _column(stated: Mapping[str, Any]) -> ColumnProfile:
     return ColumnProfile(
         tuple(map(float, stated["shares"])),

@@ -5,6 +5,7 @@ tries. So costs, levels, blanks and the outlier flag count as they do in `predic
 measured in its column's deviations, a level's counts as one, and a row's distance is the sum.
 """
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -162,7 +163,9 @@ class _Search:
     def _allowed(self, index: int, values: np.ndarray) -> np.ndarray:
         """The distinct values near these that the column can have, with no more digits than matter."""
         own = self._profiles[index]
-        return np.unique(own.snapped(np.round(values, 3 - int(np.floor(np.log10(own.deviation))))))
+        values = np.unique(own.snapped(np.round(values, 3 - math.floor(math.log10(own.deviation)))))
+        codes = [code for code, places in self._columns.blanking.codes.items() if index in places]
+        return values[~np.isin(values, codes)] if codes else values
 
     def _distances(self, columns: np.ndarray, values: np.ndarray) -> np.ndarray:
         deviations = np.array([own.deviation for own in self._profiles])[columns]

@@ -34,6 +34,7 @@ class Description:
     products_per_row: int  # how many multiplications that takes
     described: dict[str, Any] | None = None  # the levels and warps as the model file has them, if any
     class_thresholds: list[float] | None = None
+    costs: list[float] | None = None
     blanks: int = 0  # the most blank numbers in a row that it scores
 
     @staticmethod
@@ -61,6 +62,7 @@ class Description:
             class_thresholds=None
             if network.header.class_thresholds is None
             else network.header.class_thresholds.tolist(),
+            costs=None if network.header.costs is None else network.header.costs.tolist(),
             blanks=network.most_blanks,
         )
 
@@ -81,8 +83,9 @@ class Description:
     def to_fields(self) -> dict[str, Any]:
         """Plain values that JSON can hold."""
         stated = asdict(self) | {"classes": self.classes.tolist()}
-        if self.class_thresholds is None:
-            del stated["class_thresholds"]
+        for name in ("class_thresholds", "costs"):
+            if stated[name] is None:
+                del stated[name]
         if self.described is None:
             del stated["described"]
             return stated
@@ -119,6 +122,7 @@ class Description:
             products_per_row=max(1, int(values["products_per_row"])),
             described=values.get("described"),
             class_thresholds=None if by_class is None else by_class.tolist(),
+            costs=None if header.costs is None else header.costs.tolist(),
             blanks=int(values.get("blanks", 0)),
         )
         if description.to_fields().get("levels") != values.get("levels"):

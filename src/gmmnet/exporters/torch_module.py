@@ -1,7 +1,7 @@
 """PyTorch: a module that runs the graph of tensor operations, with the weights as its parameters."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -64,15 +64,18 @@ _ACTIVATIONS: Activations = {
 class NetworkModule(torch.nn.Module):
     """Maps (rows, columns), as `encode` gives them, to (rows, classes).
 
-    `classes` and `columns` name the axes, and `levels` the codes.
+    `classes` and `columns` name the axes, and `levels` the codes. `predict` gives the labels' indices.
     """
 
     centre: torch.Tensor
+    costs: dict[Any, float] | None = None
+    _shifts: Sequence[float] = (0.0,)
 
     def __init__(self, network: Network) -> None:
         super().__init__()
         self.classes, self.columns, self._summary = network.classes.tolist(), network.columns, repr(network)
-        self.levels = network.levels
+        self.levels, self.costs = network.levels, network.costs
+        self._shifts = network.header.label_shifts.tolist()
         self.register_buffer("centre", torch.tensor(network.centre))
         rows, centred = (rows_input(len(network.centre), network.dtype) for _ in range(2))
         values = in_order([final_scores(network, rows, centred, _ACTIVATIONS)])
@@ -101,6 +104,11 @@ class NetworkModule(torch.nn.Module):
                 live[name] = _OPERATORS[operation](*arguments, *([sizes] if sizes else []))
             live = {kept: tensor for kept, tensor in live.items() if kept not in spent}
         return live[self._steps[-1][0]]
+
+    def predict(self, X: torch.Tensor) -> torch.Tensor:
+        """(rows,): the index in `classes` of the best score or, with costs, of the least expected cost."""
+        scores = self(X).nan_to_num()
+        return (scores - scores.amax(1, keepdim=True) + scores.new_tensor(self._shifts)).argmax(1)
 
     def extra_repr(self) -> str:
         return self._summary

@@ -22,14 +22,20 @@ class ScoreIntervals:
     low: np.ndarray
     score: np.ndarray
     high: np.ndarray
+    bonuses: np.ndarray  # (classes, 1) what the costs add before the label is chosen, each rounded down
+
+    @property
+    def best(self) -> np.ndarray:
+        """(rows,): the index of the label."""
+        return (self.score + self.bonuses).argmax(axis=0)
 
     @property
     def certified(self) -> np.ndarray:
         """(rows,): whether the best class's low is above every other's high."""
-        is_best = np.arange(len(self.score))[:, None] == self.score.argmax(axis=0)
-        return np.where(is_best, self.low, NOTHING).max(axis=0) > np.where(is_best, NOTHING, self.high).max(
-            axis=0
-        )
+        is_best = np.arange(len(self.score))[:, None] == self.best
+        low = np.where(is_best & (self.low > NOTHING), self.low + self.bonuses, NOTHING)
+        high = np.where(is_best, NOTHING, self.high + self.bonuses + self.bonuses.any())
+        return low.max(axis=0) > high.max(axis=0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,10 +65,12 @@ class IntegerComponents:
         levels: np.ndarray,
         common: np.ndarray,
         floors: np.ndarray | None,
+        bonuses: np.ndarray,
     ) -> ScoreIntervals:
         """`levels` is (rows, m) places in `costs`, or −1, and `common` a (rows,) term of every score.
 
         With (classes,) `floors`, no component is abandoned above its class's until one has ended above it.
+        A class with one of the (classes,) `bonuses` can win from that much further behind.
         """
         low, score, high = np.full((3, int(self.owners.max()) + 1, len(common)), NOTHING)
         bar, is_ordinary = np.full(len(common), NOTHING), np.zeros(len(common), bool)
@@ -71,7 +79,7 @@ class IntegerComponents:
             up_slope, up, down_slope, down = self.margins[index].tolist()
             peak = self.peaks[index] + common - costs[index, levels].sum(axis=1)
             own_bar = bar if floors is None else np.where(is_ordinary, bar, np.minimum(bar, floors[owner]))
-            room = (peak - own_bar + DROP).clip(0, FARTHEST)
+            room = (peak - own_bar + DROP + bonuses[owner]).clip(0, FARTHEST)
             room = np.minimum(room + (room * up_slope >> SLOPE_BITS - 1) + up, FARTHEST)
             distance, is_whole = _distance(values, room, int(self.square_shifts[index]))
             middle = peak - distance
@@ -86,7 +94,7 @@ class IntegerComponents:
             bar = np.where(is_whole, np.maximum(bar, least), bar)
             if floors is not None:
                 is_ordinary |= is_whole & (middle >= floors[owner])
-        return ScoreIntervals(low, score, high)
+        return ScoreIntervals(low, score, high, bonuses[:, None])
 
 
 def _distance(whitened: np.ndarray, room: np.ndarray, shift: int) -> tuple[np.ndarray, np.ndarray]:

@@ -102,6 +102,10 @@ class IntegerNetwork(Network):
         return np.asarray(np.rint(units.PER_NAT * np.clip(nats, -farthest, farthest)), np.int32)
 
     @property
+    def bonuses(self) -> np.ndarray:
+        return units.bonuses(self.header.label_shifts)
+
+    @property
     def tables(self) -> dict[str, np.ndarray]:
         """Every constant that it takes to run the network, by name."""
         columns, grid = self.header.columns, vars(self.grid)
@@ -128,12 +132,14 @@ class IntegerNetwork(Network):
             np.where(codes < 0, -1, codes + columns.level_bounds[: len(columns.levels)]),
             self.grid.log_jacobian(points),
             thresholds if thresholds is not None and thresholds.ndim else None,
+            self.bonuses,
         )
         is_inside = is_valid & (np.abs(numbers) < EDGE).all(axis=1)
         return ScoreIntervals(
             np.where(is_inside, found.low, NOTHING),
             np.where(is_valid, found.score, NOTHING),
             np.where(is_inside, found.high, -NOTHING),
+            found.bonuses,
         )
 
     def are_outliers(self, intervals: ScoreIntervals) -> np.ndarray:
@@ -145,6 +151,9 @@ class IntegerNetwork(Network):
         for score in intervals.score[1:]:
             total = units.log_add(total, score, NEAREST)
         return is_outside | (total < thresholds)
+
+    def best_classes(self, rows: np.ndarray, log_joint: np.ndarray) -> np.ndarray:
+        return units.weighed(log_joint, self.header.label_shifts).argmax(axis=1)
 
     def are_certified(self, rows: np.ndarray, log_joint: np.ndarray) -> np.ndarray:
         return self.certified(self.header.columns.as_encoded(rows))

@@ -32,6 +32,16 @@ def in_nats(scores: np.ndarray) -> np.ndarray:
     return np.where(np.abs(scores) == -NOTHING, np.copysign(np.inf, scores), scores / PER_NAT)
 
 
+def bonuses(label_shifts: np.ndarray) -> np.ndarray:
+    """(classes,): each class's cost over the least, as a score that is rounded down."""
+    return np.floor(PER_NAT * (label_shifts - label_shifts.min())).astype(np.int64)
+
+
+def weighed(nats: np.ndarray, label_shifts: np.ndarray) -> np.ndarray:
+    """(rows, classes): the whole scores that `in_nats` was given, plus their bonuses."""
+    return np.rint(PER_NAT * nats) + bonuses(label_shifts)
+
+
 def narrowest(values: ArrayLike, *dtypes: type[np.integer]) -> np.ndarray:
     """Whole numbers, in the first of these types that holds them all."""
     array = np.asarray(values)

@@ -7,6 +7,7 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
+from gmmnet.base import costs
 from gmmnet.base.errors import RefusalError
 from gmmnet.base.fields import finite_number
 from gmmnet.columns import Columns
@@ -77,8 +78,8 @@ class Certificate:
             f"log-score is at least {self.log_threshold:.6g}. Below that threshold it stays small. Of the "
             f"{self._rows} that a class would generate, at most {_percent(self.q)} fall below it for that "
             "class.",
-            f"On {self._rows} from the mixture, the network's error rate exceeds the mixture's by at most "
-            f"{_percent(self.excess_risk)}. {label}",
+            f"On {self._rows} from the mixture, the network's likeliest class is wrong more often than the "
+            f"mixture's by at most {_percent(self.excess_risk)}. {label}",
             f"{rounding} {rows} Products in TF32 or half precision void them.",
             _SCOPE,
         )
@@ -164,26 +165,34 @@ class RowTest:
     """A row is certified if its best log-score is above `floor` and leads the next by more than `lead`.
 
     Then the best class's true score is at least t, and no other class's can reach it. Every export
-    applies these two numbers to its own scores.
+    applies these two numbers to its own scores. With costs, each score first takes its class's shift. No
+    shift is above 0, so a score that may be as high as t is still no higher.
     """
 
     floor: float
     lead: float
+    shifts: tuple[float, ...] = ()  # none where the classes cost alike
 
     @staticmethod
-    def of(certificate: Certificate, dtype: np.dtype) -> "RowTest":
+    def of(certificate: Certificate, dtype: np.dtype, shifts: np.ndarray) -> "RowTest":
         """The test in `dtype`, each number rounded upwards so that rounding only makes it stricter."""
         floor = certificate.log_threshold + math.log1p(certificate.delta)
         lead = math.log1p(certificate.delta) - math.log1p(-certificate.delta)
-        return RowTest(*(float(np.nextafter(dtype.type(value), np.inf)) for value in (floor, lead)))
+        # A gap between two weighed scores takes at most seven roundings, of numbers no larger than this.
+        room = 4 * float(np.finfo(dtype).eps) * (2 * np.abs(shifts).max() + lead) if shifts.any() else 0
+        floor, lead = (float(np.nextafter(dtype.type(value + room), np.inf)) for value in (floor, lead))
+        return RowTest(floor, lead, tuple(shifts.astype(dtype).tolist()) if shifts.any() else ())
 
     def passes(self, log_joint: np.ndarray) -> np.ndarray:
         """(rows,) from (rows, classes) log-scores that are finite or minus infinity."""
-        ranked = np.sort(log_joint, axis=1)
+        top = log_joint.max(axis=1) if self.shifts else 0
+        ranked = np.sort(
+            costs.weighed(log_joint, np.array(self.shifts)) if self.shifts else log_joint, axis=1
+        )
         best = ranked[:, -1]
         second = ranked[:, -2] if ranked.shape[1] > 1 else -np.inf
         with np.errstate(invalid="ignore"):
-            return (best > self.floor) & (best - second > self.lead)
+            return (top + best > self.floor) & (best - second > self.lead)
 
 
 def _percent(fraction: float) -> str:

@@ -219,7 +219,7 @@ class Network(HasHeader):
     @property
     def row_test(self) -> RowTest:
         assert isinstance(self.certificate, Certificate)
-        return RowTest.of(self.certificate, self.dtype)
+        return RowTest.of(self.certificate, self.dtype, self.header.label_shifts)
 
     @property
     def most_blanks(self) -> int:

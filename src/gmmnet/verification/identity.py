@@ -20,6 +20,7 @@ def mismatches(runtime: Runtime, model: Model) -> tuple[str, ...]:
         "number of columns": (stated.inputs, width),
         "list of columns": (stated.columns, model.columns) if stated.columns and model.columns else ((), ()),
         "list of classes": (stated.classes.tolist(), model.classes.tolist()),
+        "list of costs": (stated.costs, model.costs and [*model.costs.values()]),
         "kind of output": tuple("raw" if raw else "class scores" for raw in (stated.output == "raw", is_raw)),
     }
     if isinstance(model, Network):

@@ -6,6 +6,7 @@ import numpy as np
 
 from gmmnet.exporters.description import Description
 from gmmnet.exporters.runtime import Outputs, Runtime, integer_outputs
+from gmmnet.integer import units
 from gmmnet.integer.grid import EDGE
 from gmmnet.integer.network import IntegerNetwork
 from gmmnet.integer.units import FRACTION_BITS
@@ -30,20 +31,22 @@ def judge_intervals(
     """As `judge_class_scores`. The error is the share of its room that the best score takes."""
     finite = readout.are_scorable(description.layout, rows)
     low, logs, high, certified = (outputs[name] for name in ("low", "log_joint", "high", "certified"))
-    is_best = np.arange(logs.shape[1]) == logs.argmax(axis=1)[:, None]
+    shifts = description.header.label_shifts
+    lows, ranks, highs = (units.weighed(scores, shifts) for scores in (low, logs, high))
+    is_best = np.arange(logs.shape[1]) == ranks.argmax(axis=1)[:, None]
     covered = finite & np.isfinite(high).all(axis=1)
     with np.errstate(all="ignore"):
         shares = np.where(truth > logs, (truth - logs) / (high - logs), (logs - truth) / (logs - low))
         errors = np.where(covered, np.nan_to_num(shares[is_best]), 0)
-    agreeing = truth[is_best] == truth.max(axis=1)
+    agreeing = (truth + shifts)[is_best] == (truth + shifts).max(axis=1)
     faults = {
         "A class score is outside its interval": finite & ((truth < low) | (truth > high)).any(axis=1),
         "A score is outside the file's own interval": ((logs < low) | (logs > high)).any(axis=1),
         "A certified label is wrong": certified & ~agreeing & finite,
         "A row that is not finite has a score": ~finite & (logs != -np.inf).any(axis=1),
         "certified does not follow from the intervals": certified
-        != (low[is_best] > np.where(is_best, -np.inf, high).max(axis=1)),
-        **judge.label_faults(description, outputs, logs, finite),
+        != (lows[is_best] > np.where(is_best, -np.inf, highs).max(axis=1) + units.bonuses(shifts).any()),
+        **judge.label_faults(description, outputs, ranks, finite),
         # A row that is off the grid is an outlier, whatever its scores.
         **judge.outlier_faults(
             description, outputs, np.where(covered[:, None], logs, -np.inf), 0, _SUM_ERROR * logs.shape[1]
@@ -62,9 +65,10 @@ def tally_bits(network: IntegerNetwork, runtime: Runtime, rows: np.ndarray, _bou
         for name, own in expected.items()
         if name in found
     }
-    faults |= judge.label_faults(runtime.description, found, logs, finite)
+    ranks = units.weighed(logs, network.header.label_shifts)
+    faults |= judge.label_faults(runtime.description, found, ranks, finite)
     errors = np.abs(np.where(finite[:, None], logs, 0) - np.where(finite[:, None], expected["log_joint"], 0))
-    agreeing = logs.argmax(axis=1) == expected["log_joint"].argmax(axis=1)
+    agreeing = ranks.argmax(axis=1) == network.best_classes(rows, expected["log_joint"])
     return judge.count(finite, finite, errors.max(axis=1), agreeing, faults, int(found["certified"].sum()))
 
 

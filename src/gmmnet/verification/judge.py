@@ -5,6 +5,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from gmmnet.base import logspace
 from gmmnet.exporters.description import Description
@@ -38,9 +39,11 @@ def judge_class_scores(
         deviations = np.expm1(logs - np.where(above, truth, certificate.log_threshold))
         errors = np.where(above, np.abs(deviations), 0).max(axis=1)
         excesses = np.where(above, 0, deviations).max(axis=1)
-        proved, doubtful = _row_test(logs, certificate, np.dtype(description.dtype))
+        shifts = description.header.label_shifts
+        proved, doubtful = _row_test(logs, shifts, certificate, np.dtype(description.dtype))
         certified = outputs.get("certified", proved)
-        agreeing = np.take_along_axis(truth, logs.argmax(axis=1)[:, None], 1)[:, 0] == truth.max(axis=1)
+        ranks, costed = description.header.weighed(logs), truth + shifts
+        agreeing = np.take_along_axis(costed, ranks.argmax(axis=1)[:, None], 1)[:, 0] == costed.max(axis=1)
         faults = {
             "A class score is NaN": np.isnan(logs).any(axis=1),
             "A class score is off by more than the bound": errors > bound,
@@ -48,7 +51,7 @@ def judge_class_scores(
             "A certified label is wrong": certified & ~agreeing & finite,
             "A row that is not finite has a score": ~finite & (logs != -np.inf).any(axis=1),
             "certified does not follow from the scores": (certified != proved) & ~doubtful,
-            **label_faults(description, outputs, logs, finite),
+            **label_faults(description, outputs, ranks, finite, _shift_rounding(shifts, description.dtype)),
             **_probability_faults(outputs, logs, slack),
         }
         # The flag of a row with blanks takes an allowance that the file does not state.
@@ -79,11 +82,15 @@ def count(
 
 
 def label_faults(
-    description: Description, outputs: Outputs, scores: np.ndarray, finite: np.ndarray
+    description: Description, outputs: Outputs, scores: np.ndarray, finite: np.ndarray, slack: float = 0
 ) -> Faults:
+    """`scores` have any costs in them, and adding those may have cost the file so much `slack`."""
     faults = {}
     if "label" in outputs:
         wrong = outputs["label"] != description.classes[scores.argmax(axis=1)]
+        if slack:
+            is_near = scores >= scores.max(axis=1, keepdims=True) - slack
+            wrong &= ~(is_near & (outputs["label"][:, None] == description.classes)).any(axis=1)
         faults["The label is not that of the best score"] = wrong & finite & ~np.isnan(scores).any(axis=1)
     if "refused" in outputs:
         faults["The index -1 does not mark the rows that are not finite"] = outputs["refused"] == finite
@@ -104,13 +111,21 @@ def _log_joint(
     return np.where(usable[:, None], logs + log_factors[:, None], -np.inf)
 
 
-def _row_test(logs: np.ndarray, certificate: Certificate, dtype: np.dtype) -> tuple[np.ndarray, np.ndarray]:
+def _shift_rounding(shifts: np.ndarray, dtype: DTypeLike) -> float:
+    return 16 * float(np.finfo(dtype).eps) * (1 + float(np.abs(shifts).max())) if shifts.any() else 0
+
+
+def _row_test(
+    logs: np.ndarray, shifts: np.ndarray, certificate: Certificate, dtype: np.dtype
+) -> tuple[np.ndarray, np.ndarray]:
     """Which rows the certificate proves, and which are so near its limits that rounding may decide."""
-    ranked = np.sort(np.column_stack([np.full(len(logs), -np.inf), logs]), axis=1)
+    ranked = np.sort(np.column_stack([np.full(len(logs), -np.inf), logs + shifts]), axis=1)
     best, second = ranked[:, -1], ranked[:, -2]
     least = np.maximum(certificate.log_threshold, second - math.log1p(-certificate.delta))
     room = best - math.log1p(certificate.delta) - least
-    return room > 0, np.abs(room) < 4 * np.finfo(dtype).eps * (1 + np.abs(best))
+    return room > 0, np.abs(room) < 4 * np.finfo(dtype).eps * (1 + np.abs(best)) + _shift_rounding(
+        shifts, dtype
+    )
 
 
 def _probability_faults(outputs: Outputs, logs: np.ndarray, slack: float) -> Faults:

@@ -101,7 +101,48 @@ class _Prover:
         return (moves / np.where(self._tolerances > 0, self._tolerances, np.inf)).max(axis=1)
 
     def margins(self, rows: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """(r,) radii, and rows with another label. A row for which none was found is unchanged."""
+        """(r,) radii, and rows with another label. A row for which none was found is unchanged.
+
+        A cell that passes a fence, or lands on a missing code, turns blank. So past the first such place the
+        label must also hold with that cell blank, and the proof stops at the second.
+        """
+        read = self._columns.blanking.without_wild(rows)
+        radius, found = self._smooth_margins(read, labels)
+        found = np.where(np.isnan(read), rows, found)
+        reaches, breaks = self._breaks(rows)
+        everyone, cells = np.arange(len(rows)), reaches.argmin(axis=1)
+        first, reaches[everyone, cells] = reaches[everyone, cells], np.inf
+        distance = self.multiples(rows, found)
+        crosses = (first < np.where(distance > 0, distance, np.inf)) & ~np.isnan(read[everyone, cells])
+        if len(at := np.flatnonzero(crosses)):
+            blanked = read[at]
+            blanked[np.arange(len(at)), cells[at]] = np.nan
+            holds = arguments.class_indices(self._mixture, blanked) == labels[at]
+            beyond, others = np.zeros(len(at)), blanked.copy()
+            beyond[holds], others[holds] = self._smooth_margins(blanked[holds], labels[at[holds]])
+            is_changed = ~holds | (self.multiples(blanked, others) > 0)
+            others = np.where(np.isnan(blanked), rows[at], others)
+            others[np.arange(len(at)), cells[at]] = breaks[at, cells[at]]
+            is_nearer = is_changed & ((distance[at] == 0) | (self.multiples(rows[at], others) < distance[at]))
+            found[at[is_nearer]], first[at] = others[is_nearer], np.maximum(first[at], beyond)
+        return np.minimum(radius, np.minimum(first, reaches.min(axis=1))), found
+
+    def _breaks(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """(r, width) multiples just short of where each cell turns blank or back, and its value there."""
+        blanking, width = self._columns.blanking, self._columns.width
+        if not blanking.positions:
+            return np.full(rows.shape, np.inf), rows
+        ends = np.concatenate([blanking.limits, blanking.spans.reshape(-1, width)])
+        codes = np.repeat(np.reshape([*blanking.codes], (-1, 1)), 2, axis=0) * np.ones(width)
+        blanks = np.concatenate([np.nextafter(blanking.limits, [[-np.inf], [np.inf]]), codes])
+        gaps = np.nan_to_num(np.abs(rows[:, None] - ends), nan=np.inf, posinf=np.inf)
+        nearest = gaps.argmin(axis=1)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            reaches = np.where(self._tolerances > 0, gaps.min(axis=1) / self._tolerances, np.inf)
+        return reaches * (1 - 1e-6), blanks[nearest, np.arange(width)]
+
+    def _smooth_margins(self, rows: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """As `margins`, while the blank cells stay blank and the others do not become so."""
         radius, found, blank = np.full(len(rows), np.inf), rows.copy(), np.isnan(rows)
         order = np.lexsort(blank.T)  # rows with the same blanks share their precisions
         order = order[~blank[order][:, self._moving].all(axis=1)]
@@ -121,6 +162,8 @@ class _Prover:
             mixture.components, mixture.header.label_shifts, columns.model_rows(rows)[0], labels, self._places
         )
         fences = np.repeat([[-np.inf], [np.inf]], len(cells), axis=1)
+        if columns.blanking.fences:
+            fences = columns.blanking.limits[:, self._moving]
         around = Surroundings(
             np.clip(np.nan_to_num(cells), *fences[:, :, None]),
             self._tolerances[self._moving, None] * ~np.isnan(cells),

@@ -101,6 +101,7 @@ def _float_contents(network: Network) -> tuple[str, Tables, dict[str, Any]]:
     facts = {
         "stack_bytes": work_bytes + copies + _LIBM_STACK + _FRAME * c_stages.depth(stages),
         "stages": stages,
+        "shifts": () if network.header.costs is None else network.row_test.shifts,
         "blanks": blanks,
         "column_tables": column_tables,
         "bounds": None if bounds is None else c_stages.positions(bounds),

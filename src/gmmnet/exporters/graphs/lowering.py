@@ -134,11 +134,15 @@ def _decisions(network: Network, rows: Value, log_joint: Value) -> dict[str, Val
     shares = gaps.map("exp")
     total = shares.row_sum()
     test = network.row_test
-    certified = best > test.floor
+    ranks, highest = gaps, best
+    if test.shifts:
+        weighed = gaps + constant(test.shifts, network.dtype)
+        ranks, highest = weighed - (gain := weighed.row_max()), best + gain
+    certified = highest > test.floor
     if rivals := len(network.classes) - 1:
-        certified &= _at_least(rivals, gaps < -test.lead, network.dtype)
+        certified &= _at_least(rivals, ranks < -test.lead, network.dtype)
     outputs = {
-        "label": gaps.row_argmax().look_up(network.classes),
+        "label": ranks.row_argmax().look_up(network.classes),
         "probabilities": shares / total,
         "log_joint": log_joint,
         "certified": certified.reshape(),
