@@ -82,6 +82,19 @@ def test_explain_writes_chosen_rows_and_names_them_by_a_kept_column(command, peo
     )
 
 
+def test_explain_gives_a_proved_margin_and_a_row_with_another_label(command):
+    model = Mixture([0.5, 0.5], [[0, 0], [2, 2]], np.ones((2, 2)), ["low", "high"], columns=["a", "b"])
+    gmmnet.save(model, "l.gmmnet")  # the boundary is a + b = 2
+    Path("l.csv").write_text("a,b\n0.5,0.5\n")
+    text = command("explain l.gmmnet l.csv --row 1 --tolerance a=0.1 --tolerance b=0.3 --fixed a").out
+    proved, found = map(float, re.findall(r"within ([\d.]+) times", text))
+    assert 2.4 < proved <= 2.5 <= found < 2.6
+    assert 1.5 <= float(re.search("It would be high with b = (.*) instead of 0.5[.]", text)[1]) < 1.7
+    assert "is not advice" in " ".join(text.split())
+    (row,) = command("explain l.gmmnet l.csv --tolerance a=0.1").rows
+    assert 9.5 < float(row["radius"]) <= 10 <= float(row["distance"]) < 10.1
+
+
 def test_a_threshold_that_flags_nothing_does_not_pass_for_a_clean_table(command, mixture):
     gmmnet.save(mixture.replace(outlier_threshold=FLAGS_NOTHING), "few.gmmnet")
     for line in ("show few.gmmnet", "evaluate few.gmmnet t.csv"):
@@ -127,6 +140,10 @@ def test_rows_are_counted_and_filled_across_batches(command, mixture, monkeypatc
         (f"explain m.gmmnet t.csv --row {10**30}", "has 300 rows of data"),
         ("explain m.gmmnet t.csv --row 0", "--row"),
         ("explain m.gmmnet t.csv -o t.csv", "would overwrite the input"),
+        ("explain m.gmmnet t.csv --tolerance x", "as in temp=0.5"),
+        ("explain m.gmmnet t.csv --tolerance w=1", "no column of the model"),
+        ("explain m.gmmnet t.csv --tolerance x=1 --tolerance x=2", "twice"),
+        ("explain m.gmmnet t.csv --fixed x", "Give --row"),
         ("explain n.gmmnet t.csv --row 1", "Give explain the mixture"),
         ("impute n.gmmnet t.csv", "Give impute the mixture"),
         ("impute m.gmmnet t.csv -o t.csv", "would overwrite the input"),

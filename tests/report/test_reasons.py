@@ -56,7 +56,7 @@ def test_a_reason_says_high_or_low_for_which_class_and_by_how_many_points():
     (reason,) = Reasoner(PHONES).reasons(row)
     usage, calls = reason.drivers
     assert f"{usage.cell}{usage.company}" == "minutes = 375 is very high (typically 210), counted with charge"
-    assert (calls.cell.column, calls.cell.grade, usage.favours, calls.favours) == ("calls", "high", 1, 0)
+    assert (calls.cell.column, calls.cell.grade, usage.favours, calls.favours) == ("calls", "very high", 1, 0)
     known, *without = probabilities(PHONES, row * [[1, 1, 1, 1], [np.nan, np.nan, 1, 1], [1, 1, np.nan, 1]])
     assert_allclose([usage.points, -calls.points], 100 * (known - without)[:, 1])
 

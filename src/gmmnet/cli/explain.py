@@ -1,11 +1,15 @@
 """gmmnet explain"""
 
+import decimal
+import math
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from gmmnet.base.errors import RefusalError
 from gmmnet.cli import console, options
 from gmmnet.cli.results import check_table_output, is_parquet, write_table
 from gmmnet.report.wording import percent
@@ -27,29 +31,50 @@ def explain(
     output: Annotated[
         Path | None, options.output("FILE", "A .csv or .parquet file of reasons, by default for every row.")
     ] = None,
+    tolerance: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COL=T", help="Prove how many times T the cell can move. May be repeated."),
+    ] = None,
+    fixed: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COL", help="A column that must stay as it is in another row. May be repeated."),
+    ] = None,
     keep: options.Naming = None,
     sheet: options.Sheet = None,
     decimal: options.Decimal = None,
     header: options.Header = None,
     missing: options.Missing = None,
 ) -> None:
-    """Say why rows got their labels, and which cells are odd."""
+    """Say why rows got their labels, which cells are odd, and what would change the label."""
     from gmmnet.report.reasons import KEY
     from gmmnet.tasks import explanations, inputs
 
     destination = check_table_output("explain", output, model, table)
+    request = explanations.Request(row or (), dict(map(_tolerance, tolerance or ())), fixed or ())
+    if len(request.tolerances) < len(tolerance or ()):
+        raise RefusalError("--tolerance names a column twice. Give it once.")
+    if fixed and (output or not row):
+        raise RefusalError("--fixed is for rows that are explained in words. Give --row, and no -o.")
     mixture = inputs.load_mixture(model, "explain")
     argument = inputs.TableArgument(table, sheet, decimal, header, missing)
     with inputs.open_for(mixture, argument, keep=keep or ()) as data:
         if output or not row:
             pieces = explanations.as_parquet if is_parquet(destination) else explanations.as_csv
-            write_table(pieces(mixture, data, row), destination)
+            write_table(pieces(mixture, data, request), destination)
             return
-        rows = explanations.explained_rows(mixture, data, row)
+        rows = explanations.explained_rows(mixture, data, request)
     # A line end in a name or a level must not pass for a line of the answer.
     console.say(*(line.replace("\n", r"\n") for each in rows for line in _lines(each, mixture)))
-    if any(each.reason.drivers for each in rows):
-        console.say("", *console.wrapped(KEY))
+    if len(mixture.classes) > 1:
+        console.say("", *console.wrapped(f"{KEY} All of this describes the model, and is not advice."))
+
+
+def _tolerance(text: str) -> tuple[str, float]:
+    column, _, amount = text.rpartition("=")
+    with suppress(ValueError):
+        if column:
+            return column, float(amount)
+    raise RefusalError(f"--tolerance must be a column and an amount, as in temp=0.5, not {text!r}.")
 
 
 def _lines(row: "ExplainedRow", mixture: "Mixture") -> Iterator[str]:
@@ -79,3 +104,22 @@ def _lines(row: "ExplainedRow", mixture: "Mixture") -> Iterator[str]:
         yield f"  {'Odd together' if len(odd) > 1 else 'Unusual'}: {'; '.join(map(str, odd))}"
     if row.blanks:
         yield f"  Blank or unknown: {listing(row.blanks, _MOST_BLANKS, str)}"
+    if other := row.alternative:
+        changes = " and ".join(f"{name} = {new} instead of {old}" for name, new, old in other.changes)
+        yield f"  It would be {classes[other.label]} with {changes}."
+    elif len(classes) > 1:
+        yield "  No change of one or two cells was found that gives another label."
+    if row.margin:
+        yield f"  {_margin(*row.margin)}"
+
+
+def _margin(radius: float, distance: float) -> str:
+    """Each figure is rounded in the direction that keeps it true."""
+    if math.isinf(radius):
+        return "Proved: the cells that have a tolerance cannot change the label."
+    proved, found = (
+        decimal.Context(prec=3, rounding=rounding).create_decimal(value)
+        for value, rounding in ((radius, decimal.ROUND_DOWN), (distance, decimal.ROUND_UP))
+    )
+    change = "No change was found." if math.isinf(distance) else f"It can change within {found:f} times."
+    return f"Proved: the label holds within {proved:f} times the tolerances. {change}"

@@ -1,4 +1,4 @@
-"""What is ordinary in each column under a mixture, so that a cell can be called high or low."""
+"""What is ordinary in each column for a model, so that a cell can be called high or low."""
 
 import math
 from dataclasses import dataclass
@@ -7,10 +7,14 @@ import numpy as np
 
 from gmmnet.columns import Columns
 from gmmnet.columns.levels import UNKNOWN
+from gmmnet.columns.profile import OTHER, ColumnProfile
+from gmmnet.header import Header
 
 VALUE_DIGITS = 7
 _GRADES = ("very low", "low", "typical", "high", "very high")
-_GRADE_SHARES = (0.03, 0.3, 0.7, 0.97)  # of the rows, below each boundary between grades
+_GRADE_SHARES = (0.1, 0.3, 0.7, 0.9)  # of the rows, below each boundary between grades
+_DRAWN_CUTS = np.arange(1, 10) / 10
+_NEAR_HALF = 0.03
 
 
 @dataclass(frozen=True)
@@ -32,18 +36,24 @@ class Cell:
 
 
 class Norms:
-    def __init__(self, columns: Columns, draws: np.ndarray) -> None:
-        """`draws` are complete encoded rows."""
-        self._columns, self._bounds = columns, np.quantile(draws, _GRADE_SHARES, axis=0)
-        spreads = self._bounds[2] - self._bounds[1]
-        self._typical = [*map(rounded, np.median(draws, axis=0).tolist(), spreads.tolist())]
+    """From the bins of the training table. For a model that has none, from complete rows drawn from it."""
+
+    def __init__(self, header: Header, draws: np.ndarray) -> None:
+        self._columns, self._edges, self._grades, self._typical = header.columns, {}, {}, {}
+        for position in header.columns.numeric:
+            own = header.profile.columns[position] if header.profile else _drawn_profile(draws[:, position])
+            shares = np.array(own.shares[:OTHER]) / (sum(own.shares[:OTHER]) or 1)
+            self._edges[position], self._typical[position] = own.edges, _median(own, shares.cumsum())
+            # A value that many rows share is ranked in their middle.
+            ranks = shares.cumsum() - shares / 2 if own.edges else [0.5]
+            self._grades[position] = np.searchsorted(_GRADE_SHARES, ranks) - 2
 
     def grades(self, rows: np.ndarray) -> np.ndarray:
         """(rows, columns) from -2 for very low to 2 for very high. A level or a blank has 0."""
-        cells = np.asarray(rows)[:, None]
-        grades = (cells > self._bounds[2:]).sum(axis=1) - (cells < self._bounds[:2]).sum(axis=1)
-        grades[:, list(self._columns.levels)] = 0
-        return grades
+        rows, grades = np.asarray(rows), np.zeros(rows.shape, int)
+        for position, edges in self._edges.items():
+            grades[:, position] = self._grades[position][np.searchsorted(edges, rows[:, position])]
+        return np.where(np.isnan(rows), 0, grades)
 
     def cell(self, position: int, value: float, grade: int, typed: str | None = None) -> Cell:
         name, spelt = (
@@ -53,6 +63,20 @@ class Norms:
         if position in self._columns.levels or math.isnan(value):
             return Cell(name, spelt)
         return Cell(name, spelt, _GRADES[grade + 2], self._typical[position])
+
+
+def _drawn_profile(cells: np.ndarray) -> ColumnProfile:
+    edges = np.quantile(cells, _DRAWN_CUTS).tolist()
+    return ColumnProfile((*[0.1] * 10, 0, 0), tuple(edges), float(cells.min()), float(cells.max()))
+
+
+def _median(own: ColumnProfile, below: np.ndarray) -> str:
+    """Roughly: an edge that halves the rows, or else the middle of the bin that does."""
+    bounds, place = [own.low, *own.edges, own.high], min(int(below.searchsorted(0.5)), len(own.edges))
+    middle, width = bounds[place] / 2 + bounds[place + 1] / 2, bounds[place + 1] - bounds[place]
+    if own.edges and (gaps := np.abs(below[:-1] - 0.5)).min() < _NEAR_HALF:
+        middle = own.edges[gaps.argmin()]
+    return spell_number(float(own.snapped(np.array(float(rounded(middle, 5 * width))))), 15)
 
 
 def spell_cell(

@@ -79,7 +79,7 @@ class Reason:
 
 
 class Reasoner:
-    """What is typical, and which columns repeat one another, is judged on rows drawn from the model.
+    """Which columns repeat one another is judged on rows drawn from the model.
 
     So a row has the same reasons in whichever table it stands.
     """
@@ -88,7 +88,7 @@ class Reasoner:
         self._mixture, self._columns = mixture, mixture.header.columns
         draws = np.asarray(drawn_sample(mixture).rows)
         self._norms, self.groups = (
-            Norms(self._columns, draws),
+            Norms(mixture.header, draws),
             explaining.repeating_groups(self._columns, draws),
         )
 
