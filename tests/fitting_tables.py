@@ -2,9 +2,12 @@
 
 import numpy as np
 
-from gmmnet.fitting.recipe import fit_mixture
+from gmmnet.columns import Columns
+from gmmnet.fitting import pipeline
+from gmmnet.fitting.goals import goal_for
 from gmmnet.fitting.settings import Settings
-from gmmnet.fitting.sources.data import Batch
+from gmmnet.fitting.table.batches import Batch, Census, InMemory
+from gmmnet.fitting.table.survey import SurveyedTable
 
 FAMILIES = ("full", "tied", "diag", "spherical")
 MAXIMUM_LIKELIHOOD = {"shrinkage": 0, "tune": False}
@@ -15,7 +18,20 @@ def fit(X, y=None, weights=None, groups=None, **settings):
     X = np.asarray(X).reshape(len(X), -1)
     weights = np.ones(len(X)) if weights is None else np.asarray(weights, float)
     batch = Batch(X, np.zeros(len(X), int) if y is None else np.asarray(y), weights, groups)
-    return fit_mixture(batch, None if y is None else np.arange(np.max(y) + 1), Settings(**settings))
+    return fit_batch(batch, Settings(**settings), "density" if y is None else "classifier")
+
+
+def fit_batch(sample, settings, kind="classifier", whole=None):
+    table = surveyed(sample, settings.seed(), whole)
+    return pipeline.fit(table, goal_for(kind, table, settings), settings)
+
+
+def surveyed(sample, seed=0, whole=None):
+    """`sample` stands for the batch `whole`, if there is one."""
+    every, classes = whole or sample, np.arange(sample.classes.max() + 1)
+    ends = np.fmin.reduce(every.rows, initial=np.inf), np.fmax.reduce(every.rows, initial=-np.inf)
+    source, columns = whole and InMemory(whole), Columns(sample.rows.shape[1])
+    return SurveyedTable(sample, classes, source, columns, {}, Census.of(every), *ends, seed)
 
 
 def skewed_classes(seed, rows=400, columns=4, classes=3):

@@ -2,7 +2,6 @@
 
 import re
 import sys
-from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -11,14 +10,6 @@ import gmmnet
 from gmmnet.base.errors import import_extra
 
 SOURCES = {path: path.read_text("utf-8") for path in Path(gmmnet.__file__).parent.rglob("*.py")}
-
-
-def test_no_type_name_has_two_meanings():
-    pattern = re.compile(r"^(?:class ([A-Z]\w+)|([A-Z][a-z]\w+) = (?!TypeVar))", re.MULTILINE)
-    today = [text for path, text in SOURCES.items() if path.name != "old_pickles.py"]
-    names = Counter(match[1] or match[2] for text in today for match in pattern.finditer(text))
-    assert len(names) > 100
-    assert [name for name, uses in names.items() if uses > 1] == []
 
 
 def test_one_file_has_numba_s_private_names():

@@ -8,6 +8,7 @@ Nothing of gmmnet's is imported at the top, because `import gmmnet` loads this f
 """
 
 import json
+from collections.abc import Callable
 from importlib import import_module
 from importlib.machinery import ModuleSpec
 from types import ModuleType
@@ -23,7 +24,23 @@ _MOVED = {
     "gmmnet.layer": "gmmnet.network.layer",
     "gmmnet.level_tables": "gmmnet.columns.level_tables",
 }
-_RETIRED: set[str] = set()
+# Their classes are gone or have changed, so each name in them is a class that only keeps what it is given.
+_RETIRED = {
+    "gmmnet.estimators.base",
+    *(f"gmmnet.fitting.{name}" for name in ("census", "em", "families", "low_rank", "partial", "recipe")),
+    *(f"gmmnet.fitting.{name}" for name in ("reservoir", "scaling", "statistics", "survey")),
+    *(f"gmmnet.fitting.{name}" for name in ("clustering", "clustering.recipe", "columns", "columns.encoder")),
+}
+_RENAMED = {"Clustering": "Fit", "Digest": "StreamSummary", "_Pending": "Pending"}
+TYPE_KEY = "__type__"  # in the plain form of what an estimator has learnt
+
+
+class _Relic:
+    def __new__(cls, *arguments: Any) -> "_Relic":
+        relic = super().__new__(cls)
+        if arguments:  # only `Lookup` was a named tuple
+            vars(relic).update(zip(("keys", "codes"), arguments, strict=True))
+        return relic
 
 
 class RetiredModules:
@@ -37,8 +54,14 @@ class RetiredModules:
         return None
 
     def exec_module(self, module: ModuleType) -> None:
-        home = _MOVED[module.__name__]
-        vars(module)["__getattr__"] = lambda name: getattr(import_module(home), name)
+        def find(name: str) -> Any:
+            if name.startswith("__"):
+                raise AttributeError(name)
+            if home := _MOVED.get(module.__name__):
+                return getattr(import_module(home), name)
+            return type(name, (_Relic,), {})
+
+        vars(module)["__getattr__"] = find
 
 
 def upgrade_description(description: dict[str, Any]) -> dict[str, Any]:
@@ -78,3 +101,103 @@ def _header_fields(old: dict[str, Any], labels: Any) -> dict[str, Any]:
         "costs": None,
         "profile": None,
     }
+
+
+def upgrade_estimator(state: dict[str, Any], estimator: Any) -> dict[str, Any]:
+    """An estimator's attributes in the form that `fitting/state.py` reads, from an unversioned state."""
+    attributes = type(estimator)().get_params() | mapped(_plain, state)
+    if type(estimator).__name__ == "MixtureDensity":
+        attributes = {name: value for name, value in attributes.items() if name not in ("tune", "priors")}
+    return attributes
+
+
+def mapped(function: Callable[[Any], Any], value: Any) -> Any:
+    """A dictionary, list or tuple with the function applied to each item. Anything else is left as it is."""
+    if type(value) is dict:
+        return {key: function(item) for key, item in value.items()}
+    return type(value)(map(function, value)) if type(value) in (list, tuple) else value
+
+
+def _plain(old: Any) -> Any:
+    name, home = type(old).__name__, type(old).__module__
+    if name.endswith("Family") and home.startswith("gmmnet."):
+        return {TYPE_KEY: "Family", "name": old.name}
+    if name == "Columns" and home.startswith("gmmnet."):
+        return _plain_columns(**vars(old))
+    if not (isinstance(old, _Relic) or home.startswith("gmmnet.fitting.")):
+        return mapped(_plain, old)
+    fields = mapped(_plain, vars(old))
+    upgrade = {"Fit": _fit, "Clustering": _clustering, "_Pending": _pending}.get(name)
+    return {TYPE_KEY: _RENAMED.get(name, name), **(upgrade(fields) if upgrade else fields)}
+
+
+def _plain_columns(
+    width: int, names: Any = None, levels: Any = None, warps: Any = (), marked: Any = (), **_cached: Any
+) -> dict[str, Any]:
+    described = {
+        "levels": [
+            {"column": index, "values": [*each.values], "pooled": [*vars(each)["pooled"]]}
+            for index, each in (levels or {}).items()
+        ],
+        "warps": [{"knots": warp.knots.tolist(), "heights": warp.heights.tolist()} for warp in warps],
+        "marked": [*marked],
+    }
+    return {TYPE_KEY: "Columns", "width": width, "names": names, "described": described}
+
+
+def _fit(old: dict[str, Any]) -> dict[str, Any]:
+    """It kept in the mixture's record what are now its own fields."""
+    mixture, scaling = old["mixture"], old["state"]["scaling"]
+    record, width = mixture.metadata["fit"], mixture.header.columns.width
+    if "encoder" not in scaling:  # the first release took every column as a number, in the order given
+        columns = _plain_columns(width, mixture.columns)
+        scaling["order"] = scaling["varying"].nonzero()[0]
+        scaling["encoder"] = {
+            TYPE_KEY: "Encoder",
+            "source": columns,
+            "columns": columns,
+            "kept": [*range(width)],
+        }
+    blank = record.get("blank_columns", ())
+    return (
+        old
+        | {name: old["state"][name] for name in ("scaling", "statistics", "prior")}
+        | {
+            "census": {
+                TYPE_KEY: "Census",
+                **{name: record[name] for name in ("rows", "unlabelled_rows", "missing_cells")},
+            },
+            "blank_columns": tuple(
+                index for index in range(width) if mixture.header.columns.name(index) in blank
+            ),
+            "contamination": record["contamination"],
+            "requested_family": record.get("device", {}).get("asked_for", mixture.covariance_type),
+            "search": record["clusters"]["scores"] if "clusters" in record else record["search"],
+        }
+    )
+
+
+def _clustering(old: dict[str, Any]) -> dict[str, Any]:
+    """It kept only its encoder, so its units are taken to be the user's."""
+    import numpy as np
+
+    columns, record = old["mixture"].header.columns, old["mixture"].metadata["fit"]
+    unmodelled = [*record["constant_columns"], *record["blank_columns"]]
+    varying = np.array([columns.name(index) not in unmodelled for index in columns.numeric], bool)
+    units = {"centres": np.zeros(len(varying)), "scales": np.ones(len(varying))}
+    scaling = {
+        TYPE_KEY: "Scaling",
+        **units,
+        "varying": varying,
+        "order": varying.nonzero()[0],
+        "encoder": old["encoder"],
+    }
+    return _fit(old | {"state": {"scaling": scaling, "statistics": None, "prior": None}})
+
+
+def _pending(old: dict[str, Any]) -> dict[str, Any]:
+    survey = old["digest"]["survey"]
+    if "columns" in old:  # the first release kept the names here
+        survey |= {"columns": _plain_columns(len(survey["lowest"]), old["columns"]), "words": {}}
+    kind = "density" if survey["is_density"] else "classifier"
+    return old | {"summary": old["digest"], "kind": kind, "fitted": [old["fit"]] if "fit" in old else []}

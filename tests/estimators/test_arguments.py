@@ -7,7 +7,7 @@ import pytest
 
 from fitted import PLAIN, assert_same_mixture, clustered_table
 from gmmnet import MixtureClassifier, MixtureDensity, RefusalError
-from gmmnet.fitting import survey
+from gmmnet.fitting import pipeline
 
 ROWS = [[0.0], [2.0], [100.0], [102.0], [4.0], [104.0]]
 WORDS = ["a", "a", "b", "b", None, None]
@@ -49,7 +49,9 @@ def test_accuracy_counts_an_unknown_label_as_wrong():
 @pytest.mark.parametrize("family", ["full", "diag", "tied", "spherical"])
 def test_a_weight_is_a_number_of_copies(family):
     mixture = (
-        MixtureDensity(1, covariance_type=family, **PLAIN).fit([[0], [4], [100]], None, [3, 1, 0]).mixture_
+        MixtureDensity(1, covariance_type=family, shrinkage=0)
+        .fit([[0], [4], [100]], None, [3, 1, 0])
+        .mixture_
     )
     assert (mixture.means.item(), mixture.covariances.item()) == pytest.approx((1, 3))
 
@@ -67,8 +69,10 @@ def test_a_class_without_weight_is_left_out():
 
 
 def test_groups_reach_the_folds(monkeypatch):
-    samples, fit_mixture = [], survey.fit_mixture
-    monkeypatch.setattr(survey, "fit_mixture", lambda *a, **k: samples.append(a[0]) or fit_mixture(*a, **k))
+    samples, fit = [], pipeline.fit
+    monkeypatch.setattr(
+        pipeline, "fit", lambda table, *rest: samples.append(table.sample) or fit(table, *rest)
+    )
     MixtureClassifier(1).fit(ROWS, list("aabbab"), groups=["ann", "bo", "ann", None, None, "bo"])
     assert samples[0].groups.tolist() == [0, 1, 0, 3, 4, 1]
 
@@ -85,7 +89,7 @@ BLANKED = {
 
 @pytest.mark.parametrize("X", BLANKED.values(), ids=BLANKED)
 def test_every_kind_of_blank_is_a_missing_cell(X):
-    model = MixtureDensity(1, covariance_type="diag", tol=1e-12, **PLAIN).fit(X)
+    model = MixtureDensity(1, covariance_type="diag", tol=1e-12, shrinkage=0).fit(X)
     np.testing.assert_allclose(model.mixture_.means, [[2, 5]], rtol=1e-5)
     assert np.isfinite(model.score_samples(X)).all()
 

@@ -126,7 +126,7 @@ def test_a_density_flags_its_tails():
 
 
 def test_samples_follow_the_model_and_the_seed():
-    model = MixtureDensity(2, **PLAIN).fit(X)
+    model = MixtureDensity(2, shrinkage=0).fit(X)
     drawn, _ = model.sample(20_000)
     np.testing.assert_allclose(drawn.mean(axis=0), X.mean(axis=0), atol=0.1)
     np.testing.assert_array_equal(model.sample(20_000)[0], drawn)

@@ -118,7 +118,7 @@ def test_support_is_the_tuned_model_s_and_expected_values_are_from_before_tuning
     before, after = mixed_mixture(2, marked=1), mixed_mixture(2, marked=1).arguments
     after["described"]["warps"][0]["heights"][0] -= 1
     after |= {"covariances": 5 * before.covariances, "means": before.means[::-1]}
-    tuned, X = Mixture.of(**after, untuned=before.learnt), rows_with_blanks(before, 4)
+    tuned, X = Mixture.of(**after | {"untuned": before.learnt}), rows_with_blanks(before, 4)
     expected, surprise = reference_cells.expected_and_surprise(before, X)
     found = tuned.explain(X)
     assert_allclose(found.support, reference_cells.support(Mixture.of(**after), X), atol=1e-10)

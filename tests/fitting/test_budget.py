@@ -11,7 +11,7 @@ import pytest
 import export_runtimes as runtimes
 import gmmnet
 from gmmnet import MixtureClassifier, RefusalError
-from gmmnet.fitting.device import budget, sizes
+from gmmnet.fitting import sizes
 
 QUICK = {"tune": False, "shrinkage": 1.0, "n_jobs": 1}
 
@@ -95,7 +95,11 @@ def test_a_refusal_names_the_least_that_will_do(make, dtype):
 
 @pytest.mark.slow
 def test_a_model_that_proves_too_large_is_cut_down(monkeypatch):
-    monkeypatch.setattr(budget, "size_of", lambda *model: sizes.size_of(*model) + 100)
+    # Only a finished model, which has real thresholds, grows.
+    size_of = sizes.size_of
+    monkeypatch.setattr(
+        sizes, "size_of", lambda model, dtype: size_of(model, dtype) + 100 * (model.outlier_threshold < 1e30)
+    )
     fitted = MixtureClassifier(covariance_type="diag", max_bytes=600, **QUICK).fit(*table("full"))
     assert 400 < device(fitted)["bytes"] <= 600
 

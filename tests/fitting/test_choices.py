@@ -9,10 +9,11 @@ from fitting_tables import MAXIMUM_LIKELIHOOD, blanked, fit, skewed_classes
 from gmmnet import RefusalError
 from gmmnet.covariance import FAMILIES
 from gmmnet.fitting.description import describe
-from gmmnet.fitting.selection.folds import canonical, split
+from gmmnet.fitting.likelihood.statistics import Prior, Statistics
+from gmmnet.fitting.prepare.order import canonical
 from gmmnet.fitting.settings import Settings
-from gmmnet.fitting.sources.data import Batch
-from gmmnet.fitting.statistics import Prior, Statistics
+from gmmnet.fitting.table.batches import Batch
+from gmmnet.fitting.validation.folds import split
 
 THREE_BUMPS = np.random.default_rng(0).normal(size=900) + np.repeat([-10, 10, 0], 300)
 BUMP_CLASSES = np.repeat([0, 0, 1], 300)

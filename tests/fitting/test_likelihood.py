@@ -6,10 +6,17 @@ from scipy.stats import multivariate_normal
 from sklearn.mixture import GaussianMixture
 
 import reference
-from fitting_tables import FAMILIES, MAXIMUM_LIKELIHOOD, blanked, class_weights, fit, skewed_classes
-from gmmnet.fitting.recipe import fit_mixture
+from fitting_tables import (
+    FAMILIES,
+    MAXIMUM_LIKELIHOOD,
+    blanked,
+    class_weights,
+    fit,
+    fit_batch,
+    skewed_classes,
+)
 from gmmnet.fitting.settings import Settings
-from gmmnet.fitting.sources.data import Batch, InMemory
+from gmmnet.fitting.table.batches import Batch
 
 
 @pytest.mark.parametrize("family", FAMILIES)
@@ -38,7 +45,11 @@ def test_one_component_a_class_has_the_textbook_covariances(family):
         "spherical": np.repeat(variances.mean(axis=1, keepdims=True), 4, axis=1),
     }
     result = fit(X, y, n_components=1, covariance_type=family, **MAXIMUM_LIKELIHOOD)
-    assert (result.mixture.covariance_type, result.n_iter, result.converged) == (family, 1, True)
+    assert (result.mixture.covariance_type, len(result.log_likelihoods), result.converged) == (
+        family,
+        1,
+        True,
+    )
     np.testing.assert_allclose(result.mixture.covariances, expected[family], rtol=1e-9)
     np.testing.assert_allclose(result.mixture.weights, np.bincount(y) / len(y))
     own = reference.log_joint(result.mixture, X)[np.arange(len(y)), y]
@@ -63,7 +74,7 @@ def test_the_likelihood_never_falls(family, trouble):
     y = np.where(np.arange(len(y)) % 2, -1, y) if trouble == "unlabelled rows" else y
     settings = {"n_components": 3, "tol": 0, "max_iter": 25, "contamination": None, **MAXIMUM_LIKELIHOOD}
     result = fit(X, y, covariance_type=family, **settings)
-    assert (result.n_iter, result.converged) == (25, False)
+    assert (len(result.log_likelihoods), result.converged) == (25, False)
     # The determinant of a matrix that rests on the variance floor is known to only a few digits.
     assert np.diff(result.log_likelihoods).min() > (-1e-5 if trouble == "a singular column" else -1e-10)
     assert result.log_likelihoods[-1] > result.log_likelihoods[0]
@@ -99,7 +110,7 @@ def test_the_whole_table_decides_the_estimates_and_not_its_sample():
     X[1, 3] = 1  # constant in the sample alone
     whole, sample = Batch(X, y, np.ones(2000)), Batch(X[::10], y[::10], np.full(200, 10.0))
     settings = Settings(n_components=1, covariance_type="tied", **MAXIMUM_LIKELIHOOD)
-    result = fit_mixture(sample, np.arange(3), settings, whole=InMemory(whole), constant=np.zeros(4, bool))
+    result = fit_batch(sample, settings, whole=whole)
     means = np.array([X[y == label].mean(axis=0) for label in range(3)])
     np.testing.assert_allclose(result.mixture.means, means, atol=1e-12)
     np.testing.assert_allclose(result.mixture.covariances[0], np.cov((X - means[y]).T, bias=True), atol=1e-12)

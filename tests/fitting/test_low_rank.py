@@ -13,8 +13,8 @@ import reference
 import reference_moments
 from fitting_tables import blanked, class_weights, fit
 from gmmnet import MixtureClassifier, MixtureDensity
-from gmmnet.fitting import reservoir
 from gmmnet.fitting.description import describe
+from gmmnet.fitting.table import reservoir
 from gmmnet.scoring.e_step import expectation
 from gmmnet.scoring.sketches import probes
 from samples import random_mixture

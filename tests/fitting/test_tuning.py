@@ -10,13 +10,13 @@ import reference
 from fitting_tables import FAMILIES, blanked, class_weights, fit, log_loss, skewed_classes
 from gmmnet import Mixture
 from gmmnet.fitting.engine import Engine
-from gmmnet.fitting.selection.folds import Fold
-from gmmnet.fitting.selection.judge import Judge
-from gmmnet.fitting.sources.data import Batch
-from gmmnet.fitting.statistics import Gaussians
+from gmmnet.fitting.likelihood.statistics import Gaussians
+from gmmnet.fitting.table.batches import Batch
 from gmmnet.fitting.tuning.frames import FRAMES
 from gmmnet.fitting.tuning.schedule import Tempering
 from gmmnet.fitting.tuning.tilt import tilt_towards
+from gmmnet.fitting.validation.folds import Fold
+from gmmnet.fitting.validation.losses import HeldOutLoss
 from samples import random_mixture
 
 
@@ -100,7 +100,7 @@ def test_the_loss_promised_for_a_temperature_is_the_tempered_mixtures_own(blank_
     mixture = random_mixture(4)
     X, y = mixture.sample(300, 0)
     batch, priors = Batch(blanked(X, blank_share), y, np.ones(300)), class_weights(mixture)
-    judge = Judge.of([Fold(batch, batch)], Engine(compiled=False, n_jobs=1))
+    judge = HeldOutLoss.of([Fold(batch, batch)], Engine(compiled=False, n_jobs=1), of_labels=True)
     too_sure = Tempering(4.0, priors, tilts=False)
     model = too_sure.apply(mixture.components)
     sharpness, loss = judge.best_sharpness([model], priors)

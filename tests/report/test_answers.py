@@ -71,7 +71,7 @@ def test_nothing_is_drawn_from_tuned_widths(with_rows):
     }
     after["described"]["warps"][0]["heights"][0] -= 5
     tuned, X = (
-        Mixture.of(**after, untuned=before.learnt),
+        Mixture.of(**after | {"untuned": before.learnt}),
         before.sample(99, 0)[0] if with_rows else None,
     )
     ours, theirs = (plots.classes(model, X) for model in (tuned, before))

@@ -1,6 +1,6 @@
 import pytest
 
-from gmmnet.fitting import reservoir
+from gmmnet.fitting.table import reservoir
 
 
 @pytest.fixture

@@ -5,19 +5,19 @@ import os
 import signal
 import socket
 import time
+from functools import partial
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import gmmnet
-from fitted import PLAIN, assert_same_mixture, clustered_table
+from fitted import PLAIN, assert_same_mixture, clustered_table, fit_stream
 from gmmnet import MixtureClassifier, MixtureDensity, RefusalError, cli
-from gmmnet.fitting.reservoir import SAMPLE_ROWS
 from gmmnet.fitting.settings import Settings
-from gmmnet.fitting.sources import cluster, partitions
-from gmmnet.fitting.sources.chunks import Chunk, Coded
-from gmmnet.fitting.sources.streaming import fit_stream
+from gmmnet.fitting.table import partitions, workers
+from gmmnet.fitting.table.chunks import Chunk, Coded
+from gmmnet.fitting.table.reservoir import SAMPLE_ROWS
 
 da = pytest.importorskip("dask.array")
 dd = pytest.importorskip("dask.dataframe")
@@ -127,7 +127,7 @@ def test_a_fit_survives_the_loss_of_a_worker(killed, in_memory):
 
 
 def test_the_command_sends_a_lost_worker_s_rows_again(client, killed, in_memory):
-    fit = cluster.fit(client.scheduler.address, read, Settings(**FIXED))
+    fit = fit_stream(read, Settings(**FIXED), survey=partial(workers.dealt, client.scheduler.address))
     assert len(killed) == 1
     assert_same_mixture(fit.mixture, in_memory.mixture_)
     assert_same_mixture(fit_stream(read, Settings(**FIXED)).mixture, in_memory.mixture_)
@@ -139,7 +139,7 @@ def test_batches_are_mapped_by_workers_in_order_and_few_at_a_time(client):
         return number, os.getpid()
 
     batches = iter(range(30))
-    results = cluster.ordered_map(client.scheduler.address, slow_at_first, batches)
+    results = workers.ordered_map(client.scheduler.address, slow_at_first, batches)
     first = next(results)
     assert next(batches) == 4
     numbers, processes = zip(first, *results, strict=True)
@@ -190,15 +190,17 @@ def test_the_commands_carry_levels_to_a_cluster(client, tmp_path, monkeypatch, o
 def test_workers_with_another_version_are_refused(client, monkeypatch):
     monkeypatch.setattr(gmmnet, "__version__", "99")
     with pytest.raises(RefusalError, match="needs gmmnet 99"):
-        cluster.fit(client.scheduler.address, read, Settings())
+        fit_stream(read, Settings(), survey=partial(workers.dealt, client.scheduler.address))
 
 
 def test_a_scheduler_that_does_not_answer_is_refused(monkeypatch):
-    monkeypatch.setattr(cluster, "_CONNECT_SECONDS", 0.2)
+    monkeypatch.setattr(workers, "_CONNECT_SECONDS", 0.2)
     with socket.socket() as silent:
         silent.bind(("127.0.0.1", 0))
         with pytest.raises(RefusalError, match="Cannot reach a Dask scheduler"):
-            cluster.fit(f"tcp://127.0.0.1:{silent.getsockname()[1]}", read, Settings())
+            fit_stream(
+                read, Settings(), survey=partial(workers.dealt, f"tcp://127.0.0.1:{silent.getsockname()[1]}")
+            )
 
 
 @pytest.mark.parametrize(

@@ -29,7 +29,7 @@ def by_mean(mixture):
 
 @pytest.mark.parametrize("first", ["partial_fit", "fit"])
 def test_the_first_chunk_does_not_lock_the_components_in(first):
-    model = getattr(MixtureDensity(2, **PLAIN), first)([[0], [1], [2]])
+    model = getattr(MixtureDensity(2, shrinkage=0), first)([[0], [1], [2]])
     assert np.isfinite(model.score_samples([[1]])).all()
     model.partial_fit([[100], [101], [102]])
     np.testing.assert_allclose(by_mean(model.mixture_), [[0.5, 0.5], [1, 101], [2 / 3, 2 / 3]], rtol=1e-9)
@@ -37,7 +37,7 @@ def test_the_first_chunk_does_not_lock_the_components_in(first):
 
 def test_a_cluster_that_comes_late_in_a_long_stream_is_found():
     X = np.random.default_rng(0).normal(size=(10_000, 1)) + np.repeat([0, 100], [8000, 2000])[:, None]
-    found = by_mean(fed(MixtureDensity(2, **PLAIN), 250, X).mixture_)
+    found = by_mean(fed(MixtureDensity(2, shrinkage=0), 250, X).mixture_)
     assert (
         np.abs(found - [[0.8, 0.2], [0, 100], [1, 1]]) < [[0.06], [0.3], [0.45]]
     ).all()  # 3 standard errors
@@ -45,7 +45,7 @@ def test_a_cluster_that_comes_late_in_a_long_stream_is_found():
 
 @pytest.mark.parametrize("size", [1, 100, 333])
 def test_an_ordered_stream_has_the_moments_of_the_whole(size):
-    mixture = fed(MixtureDensity(1, **PLAIN), size, np.arange(1000)[:, None]).mixture_
+    mixture = fed(MixtureDensity(1, shrinkage=0), size, np.arange(1000)[:, None]).mixture_
     assert (mixture.means.item(), mixture.covariances.item()) == pytest.approx((499.5, 83333.25), rel=1e-12)
 
 
@@ -99,7 +99,7 @@ def test_it_goes_on_from_fit(family):
 
 
 def test_a_column_that_fit_found_blank_starts_afresh():
-    model = MixtureDensity(1, covariance_type="diag", tol=1e-12, **PLAIN).fit([[0, None], [2, None]])
+    model = MixtureDensity(1, covariance_type="diag", tol=1e-12, shrinkage=0).fit([[0, None], [2, None]])
     np.testing.assert_allclose(model.partial_fit([[4, 50], [6, 52]]).mixture_.means, [[3, 51]], rtol=1e-5)
 
 
@@ -132,7 +132,7 @@ def test_a_refused_chunk_loses_nothing(arguments, message):
 
 
 def test_a_reused_buffer_is_safe():
-    model, buffer, weights = MixtureDensity(1, **PLAIN), np.zeros((2, 1)), np.ones(2)
+    model, buffer, weights = MixtureDensity(1, shrinkage=0), np.zeros((2, 1)), np.ones(2)
     for value in (1, 3):
         buffer[:] = weights[:] = value
         model.partial_fit(buffer, sample_weight=weights)

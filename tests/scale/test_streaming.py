@@ -9,12 +9,12 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from fitted import PLAIN, assert_same_mixture, clustered_table
+from fitted import PLAIN, assert_same_mixture, clustered_table, fit_array, fit_stream
 from gmmnet import MixtureClassifier, MixtureDensity, RefusalError
 from gmmnet.fitting.settings import Settings
-from gmmnet.fitting.sources import spill
-from gmmnet.fitting.sources.chunks import Chunk, Coded
-from gmmnet.fitting.sources.streaming import Stream, fit_array, fit_stream
+from gmmnet.fitting.table import spill
+from gmmnet.fitting.table.chunks import Chunk, Coded
+from gmmnet.fitting.table.streaming import Stream
 
 pytestmark = pytest.mark.usefixtures("small_sample")
 
@@ -79,7 +79,7 @@ def test_the_final_em_is_a_fixed_point_of_the_whole_table_and_not_of_the_sample(
 def test_a_column_that_varies_only_outside_the_sample_is_modelled():
     X = np.column_stack([np.random.default_rng(0).normal(size=50_000), np.zeros(50_000)])
     X[31_415, 1] = 100
-    mixture = MixtureDensity(1, **PLAIN).fit(X).mixture_
+    mixture = MixtureDensity(1, shrinkage=0).fit(X).mixture_
     np.testing.assert_allclose(mixture.covariances[0], np.cov(X.T, bias=True), rtol=1e-9)
 
 
@@ -171,7 +171,7 @@ def test_only_the_sample_leaves_a_tensor(monkeypatch, dtype, method):
     tensor = (torch.arange(20_000)[:, None] % 200).to(getattr(torch, dtype))
     sizes, to_host = [], torch.Tensor.cpu
     monkeypatch.setattr(torch.Tensor, "cpu", lambda self: sizes.append(self.numel()) or to_host(self))
-    model = getattr(MixtureDensity(1, **PLAIN), method)(tensor)
+    model = getattr(MixtureDensity(1, shrinkage=0), method)(tensor)
     assert (model.mixture_.means.item(), model.mixture_.covariances.item()) == pytest.approx(
         (99.5, 3333.25), 1e-5
     )

@@ -9,9 +9,9 @@ import pytest
 
 from gmmnet import RefusalError
 from gmmnet.columns import Columns
-from gmmnet.fitting.census import Census
-from gmmnet.fitting.sources.chunks import Chunk, Coded
-from gmmnet.fitting.survey import Survey
+from gmmnet.fitting.table.batches import Census
+from gmmnet.fitting.table.chunks import Chunk, Coded
+from gmmnet.fitting.table.survey import Survey
 
 pytestmark = pytest.mark.usefixtures("small_sample")
 

@@ -38,19 +38,20 @@ def cluster(
     """Find the clusters in a table."""
     from gmmnet import storage
     from gmmnet.cli import cluster_words, descriptions
-    from gmmnet.fitting.clustering.request import ClusterSettings, seed_from
+    from gmmnet.fitting.goals.clusters.options import ClusterOptions
+    from gmmnet.fitting.settings import Settings
     from gmmnet.tasks import inputs, outputs, training
 
     check_model_output("cluster", output, table)
     count = count_or_auto("--clusters", clusters)
-    settings = ClusterSettings(count, covariance.value, seed=seed_from(seed), n_jobs=jobs, always_search=True)
+    search = ClusterOptions(count, covariance.value, always_search=True)
     roles = {"target": None, "weight": weight, "group": None}
     expected = [*filter(None, [weight]), *(ignore or ()), *(categorical or ())]
     with inputs.TableArgument(table, sheet, decimal, header, missing).open(
         expected, one_pass=False
     ) as opened:
         job = training.Training.of(opened, roles, ignore or (), categorical or (), False, for_clusters=True)
-        mixture = job.cluster(settings, scheduler)
+        mixture = job.cluster(search, Settings(random_state=seed, n_jobs=jobs), scheduler)
     with outputs.draft_of(output) as draft:
         storage.save(mixture, draft)
     console.say(

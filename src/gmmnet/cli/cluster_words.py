@@ -4,7 +4,7 @@ from dataclasses import asdict
 from typing import Any
 
 from gmmnet.cli.console import Dotted, count, grid
-from gmmnet.fitting.clustering.request import SURE
+from gmmnet.fitting.goals.clusters.options import SURE
 from gmmnet.mixture import Mixture
 from gmmnet.report.agreement import KnownGroups
 from gmmnet.report.clusters import bic_curves, profiles

@@ -13,10 +13,10 @@ from gmmnet.base import fields
 from gmmnet.base.errors import RefusalError
 from gmmnet.base.logspace import log_softmax
 from gmmnet.base.spaces import space_of, to_host
-from gmmnet.estimators.base import MixtureEstimator
+from gmmnet.estimators.common import MixtureEstimator
 from gmmnet.estimators.scoring import Scoring
 from gmmnet.fitting.settings import Settings
-from gmmnet.fitting.sources.chunks import Chunk
+from gmmnet.fitting.table.chunks import Chunk
 from gmmnet.mixture import Mixture
 
 
@@ -72,6 +72,8 @@ class MixtureClassifier(ClassifierMixin, MixtureEstimator):
     feature_names_in_ : ndarray of shape (n_features_in_,), if X had names
     """
 
+    __module__ = "gmmnet"  # so that pickles name it alike wherever it lives
+    _kind = "classifier"
     _declared_classes: np.ndarray | None = None
 
     def __init__(
@@ -100,8 +102,6 @@ class MixtureClassifier(ClassifierMixin, MixtureEstimator):
             covariance_type=covariance_type,
             max_components=max_components,
             shrinkage=shrinkage,
-            tune=tune,
-            priors=priors,
             contamination=contamination,
             max_iter=max_iter,
             tol=tol,
@@ -111,6 +111,8 @@ class MixtureClassifier(ClassifierMixin, MixtureEstimator):
             warp=warp,
             rank=rank,
         )
+        self.tune = tune
+        self.priors = priors
         self.max_bytes = max_bytes
         self.dtype = dtype
 
@@ -132,7 +134,7 @@ class MixtureClassifier(ClassifierMixin, MixtureEstimator):
         if self._declared_classes is not None and not np.array_equal(declared, self._declared_classes):  # type: ignore[arg-type]
             raise RefusalError(f"classes must stay as it was first given: {self._declared_classes.tolist()}.")
         pending = self._take_in(X, self._required(y), sample_weight, groups)
-        seen = np.unique(fields.label_array(pending.digest.survey.labels))
+        seen = np.unique(fields.label_array(pending.summary.survey.labels))
         if declared is not None and (strangers := set(seen.tolist()) - set(declared.tolist())):
             raise RefusalError(f"y holds labels that are not in classes: {sorted(strangers)}.")
         pending = replace(pending, settings=_for_classes_seen(pending.settings, seen, declared))

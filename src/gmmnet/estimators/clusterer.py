@@ -2,7 +2,6 @@
 
 import math
 import warnings
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -15,20 +14,17 @@ from sklearn.utils.validation import check_is_fitted
 from gmmnet.base.errors import RefusalError
 from gmmnet.columns import Columns
 from gmmnet.covariance import FAMILIES
-from gmmnet.estimators import inputs, lazy
 from gmmnet.estimators.scoring import RowScorer, log_densities
-from gmmnet.estimators.text import training_rows
-from gmmnet.fitting.clustering.given import as_stack, compact
-from gmmnet.fitting.clustering.recipe import Clustering, fit_clusters
-from gmmnet.fitting.clustering.request import ClusterSettings, Resumption, seed_from
-from gmmnet.fitting.clustering.search import free_parameters
-from gmmnet.fitting.columns.encoder import Encoder
-from gmmnet.fitting.settings import is_count
-from gmmnet.fitting.sources.partitions import Partitions, survey_partitions
-from gmmnet.fitting.sources.streaming import Stream
-from gmmnet.fitting.survey import MakeSource, Survey
+from gmmnet.estimators.tables import surveyed
+from gmmnet.fitting import pipeline
+from gmmnet.fitting.goals.clusters.given import as_stack, compact
+from gmmnet.fitting.goals.clusters.goal import Clusters
+from gmmnet.fitting.goals.clusters.options import ClusterOptions, Resumption
+from gmmnet.fitting.goals.clusters.search import free_parameters
+from gmmnet.fitting.prepare.encoder import Encoder
+from gmmnet.fitting.settings import Settings, is_count
+from gmmnet.fitting.values import Fit
 from gmmnet.mixture import Mixture
-from gmmnet.models import fit_record
 
 _DEFINING = ("weights_", "means_", "covariances_")
 
@@ -79,6 +75,7 @@ class GaussianMixture(DensityMixin, RowScorer):
     feature_names_in_ : ndarray of shape (n_features_in_,), if X had names
     """
 
+    __module__ = "gmmnet"  # so that pickles name it alike wherever it lives
     n_jobs = None
     covariances_: np.ndarray
     precisions_: np.ndarray
@@ -86,21 +83,21 @@ class GaussianMixture(DensityMixin, RowScorer):
 
     def __init__(
         self,
-        n_components: int | str = ClusterSettings.n_components,
+        n_components: int | str = ClusterOptions.n_components,
         *,
-        covariance_type: str = ClusterSettings.covariance_type,
-        tol: float = ClusterSettings.tol,
-        reg_covar: float = ClusterSettings.reg_covar,
-        max_iter: int = ClusterSettings.max_iter,
-        n_init: int = ClusterSettings.n_init,
-        init_params: str = ClusterSettings.init_params,
+        covariance_type: str = ClusterOptions.covariance_type,
+        tol: float = ClusterOptions.tol,
+        reg_covar: float = ClusterOptions.reg_covar,
+        max_iter: int = ClusterOptions.max_iter,
+        n_init: int = ClusterOptions.n_init,
+        init_params: str = ClusterOptions.init_params,
         weights_init: ArrayLike | None = None,
         means_init: ArrayLike | None = None,
         precisions_init: ArrayLike | None = None,
         random_state: Any = None,
         warm_start: bool = False,
-        verbose: int = ClusterSettings.verbose,
-        verbose_interval: int = ClusterSettings.verbose_interval,
+        verbose: int = ClusterOptions.verbose,
+        verbose_interval: int = ClusterOptions.verbose_interval,
     ) -> None:
         self.n_components = n_components
         self.covariance_type = covariance_type
@@ -128,12 +125,14 @@ class GaussianMixture(DensityMixin, RowScorer):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """`y` is ignored. A weight of 3 counts as three copies."""
-        settings = self._settings()
+        options, settings = self._options(), self._settings()
         is_warm = self.warm_start and self.__sklearn_is_fitted__()
         earlier = Resumption(self.mixture_, getattr(self, "lower_bound_", -math.inf)) if is_warm else None
-        learnt = fit_clusters(*_surveyed(X, sample_weight, settings.seed), settings, earlier)
+        learnt = pipeline.fit(
+            surveyed(X, settings, None, sample_weight, None), Clusters(options, earlier), settings
+        )
         self._adopt(learnt, np.float32 if _is_single(X) else np.float64)
-        if settings.max_iter and not learnt.converged:
+        if options.max_iter and not learnt.converged:
             message = f"EM did not converge in {self.n_iter_} iterations. Raise max_iter or tol."
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
         return self
@@ -169,7 +168,7 @@ class GaussianMixture(DensityMixin, RowScorer):
         mixture = self.mixture_
         if not is_count(n_samples):
             raise RefusalError(f"n_samples must be a positive whole number, not {n_samples!r}.")
-        rows, clusters = mixture.sample(n_samples, self._seed())
+        rows, clusters = mixture.sample(n_samples, self._settings().seed())
         order = np.argsort(clusters, kind="stable")
         return rows[order], clusters[order]
 
@@ -178,23 +177,24 @@ class GaussianMixture(DensityMixin, RowScorer):
 
     def _n_parameters(self) -> int:
         mixture = self.mixture_
-        record, (count, width) = fit_record(mixture), mixture.means.shape
-        unmodelled = len(record.get("constant_columns", ())) + len(record.get("blank_columns", ()))
-        return free_parameters(mixture.family, count, width - unmodelled, mixture.header.columns.level_bounds)
+        count, width = mixture.means.shape
+        if hasattr(self, "_learnt") and mixture is self._learnt.mixture:
+            width = len(self._learnt.scaling.modelled)
+        return free_parameters(mixture.family, count, width, mixture.header.columns.level_bounds)
 
-    def _settings(self) -> ClusterSettings:
+    def _options(self) -> ClusterOptions:
         parameters = {name: getattr(self, name) for name in GaussianMixture._get_param_names()}
         if not isinstance(parameters.pop("warm_start"), bool | np.bool_):
             raise RefusalError(f"warm_start must be True or False, not {self.warm_start!r}.")
         del parameters["random_state"]
-        return ClusterSettings(**parameters, seed=self._seed())
+        return ClusterOptions(**parameters)
 
-    def _seed(self) -> int:
-        """Without a `random_state` it comes from NumPy's global generator, which a script may seed."""
+    def _settings(self) -> Settings:
+        """Without a `random_state` the seed comes from NumPy's global generator, which a script may seed."""
         state = self.random_state
-        return seed_from(check_random_state(None) if state is None else state)
+        return Settings(random_state=check_random_state(None) if state is None else state)
 
-    def _adopt(self, learnt: Clustering, dtype: type) -> None:
+    def _adopt(self, learnt: Fit, dtype: type) -> None:
         mixture, family = learnt.mixture, learnt.mixture.family
         whiteners = mixture.components.whiteners
         self.weights_: np.ndarray = mixture.weights.astype(dtype)
@@ -204,7 +204,7 @@ class GaussianMixture(DensityMixin, RowScorer):
             for stack in (mixture.covariances, family.gram(whiteners), family.transposed(whiteners))
         )
         self.n_components_, self.covariance_type_ = len(mixture.weights), family.name
-        self.bic_scores_ = fit_record(mixture)["clusters"]["scores"]
+        self.bic_scores_ = list(learnt.search)
         self.converged_, self.n_iter_ = learnt.converged, len(learnt.log_likelihoods)
         self.lower_bounds_ = [*map(np.float64, learnt.log_likelihoods)]
         self.lower_bound_ = self.lower_bounds_[-1] if self.lower_bounds_ else -math.inf
@@ -232,22 +232,12 @@ class GaussianMixture(DensityMixin, RowScorer):
 
     def _encoder(self) -> Encoder:
         if hasattr(self, "_learnt"):
-            return self._learnt.encoder
+            return self._learnt.scaling.encoder
         columns = Columns(np.shape(self.means_)[-1])
         return Encoder(columns, columns, columns.numeric)
 
     def _columns(self) -> Columns:
         return self._encoder().source
-
-
-def _surveyed(X: Any, sample_weight: Any, seed: int) -> tuple[Survey, MakeSource]:
-    if inputs.is_dask(X):
-        compute = lazy.held(lazy.training_chunks(X, (), None, sample_weight, None))
-        return survey_partitions(compute, seed), partial(Partitions, compute)
-    names = inputs.column_names(X)
-    rows, words = training_rows(X, None)
-    table = inputs.as_chunk(rows, Columns.checked(rows.shape[1], names), None, sample_weight, None, words)
-    return Survey.of(table, 0, seed), partial(Stream, lambda: [table])
 
 
 def _is_single(X: Any) -> bool:

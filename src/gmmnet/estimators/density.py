@@ -4,11 +4,10 @@ import logging
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
-from numpy.typing import ArrayLike
 from sklearn.base import DensityMixin
 
 from gmmnet.base.errors import RefusalError
-from gmmnet.estimators.base import MixtureEstimator
+from gmmnet.estimators.common import MixtureEstimator
 from gmmnet.estimators.inputs import is_dask
 from gmmnet.estimators.scoring import log_densities
 from gmmnet.fitting.settings import Settings
@@ -20,9 +19,8 @@ _FEWEST_EXPECTED, _FAR_FEWER = 5, 0.5
 class MixtureDensity(DensityMixin, MixtureEstimator):
     """A Gaussian mixture of rows without labels, with its size chosen by cross-validation.
 
-    It takes the same inputs and parameters as `MixtureClassifier`, but for `max_bytes` and `dtype`. It is the
-    case of one class, so `n_components` and `max_components` count the whole mixture, and `tune` and
-    `priors` change nothing.
+    It takes the same inputs and parameters as `MixtureClassifier`, but for `tune`, `priors`, `max_bytes` and
+    `dtype`. `n_components` and `max_components` count the whole mixture.
 
     Parameters
     ----------
@@ -43,6 +41,9 @@ class MixtureDensity(DensityMixin, MixtureEstimator):
     feature_names_in_ : ndarray of shape (n_features_in_,), if X had names
     """
 
+    __module__ = "gmmnet"  # so that pickles name it alike wherever it lives
+    _kind = "density"
+
     def __init__(
         self,
         n_components: str | int | Mapping[Any, int] = Settings.n_components,
@@ -50,8 +51,6 @@ class MixtureDensity(DensityMixin, MixtureEstimator):
         covariance_type: str = Settings.covariance_type,
         max_components: int | None = Settings.max_components,
         shrinkage: str | float = Settings.shrinkage,
-        tune: bool = Settings.tune,
-        priors: Mapping[Any, float] | ArrayLike | str | None = Settings.priors,
         contamination: float | None = Settings.contamination,
         max_iter: int = Settings.max_iter,
         tol: float = Settings.tol,
@@ -68,8 +67,6 @@ class MixtureDensity(DensityMixin, MixtureEstimator):
             covariance_type=covariance_type,
             max_components=max_components,
             shrinkage=shrinkage,
-            tune=tune,
-            priors=priors,
             contamination=contamination,
             max_iter=max_iter,
             tol=tol,

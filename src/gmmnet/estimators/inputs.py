@@ -14,7 +14,7 @@ from gmmnet.base.errors import RefusalError
 from gmmnet.base.spaces import is_tensor, to_host
 from gmmnet.columns import Columns
 from gmmnet.columns.words import Words
-from gmmnet.fitting.sources.chunks import Chunk, Coded
+from gmmnet.fitting.table.chunks import Chunk, Coded
 
 
 def as_chunk(

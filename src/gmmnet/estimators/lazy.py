@@ -13,8 +13,8 @@ from gmmnet.columns import Columns
 from gmmnet.columns.words import Words
 from gmmnet.estimators.inputs import as_chunk, as_matrix, column_names, is_dask
 from gmmnet.estimators.text import training_rows
-from gmmnet.fitting.sources.chunks import Chunk
-from gmmnet.fitting.sources.partitions import Compute
+from gmmnet.fitting.table.chunks import Chunk
+from gmmnet.fitting.table.partitions import Compute
 
 
 def as_row_blocks(X: Any, columns: Columns | None = None) -> Any:

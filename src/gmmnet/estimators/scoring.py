@@ -10,12 +10,15 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 
+from gmmnet import migration
 from gmmnet.base.errors import RefusalError
+from gmmnet.base.plain import PICKLE_VERSION
 from gmmnet.base.spaces import is_tensor, on_host
 from gmmnet.columns import Columns
 from gmmnet.estimators import inputs, lazy
-from gmmnet.fitting.columns.encoder import Encoder
-from gmmnet.fitting.sources.chunks import Chunk
+from gmmnet.fitting import state
+from gmmnet.fitting.prepare.encoder import Encoder
+from gmmnet.fitting.table.chunks import Chunk
 from gmmnet.mixture import Mixture
 
 # A method of Mixture, or a function like one: (mixture, rows, n_jobs) to a result for each row.
@@ -41,6 +44,13 @@ class RowScorer(BaseEstimator, ABC):
     def score_samples(self, X: Any) -> Any:
         """(rows,): the log-density under the whole mixture."""
         return self._score(Mixture.score_samples, X)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"version": PICKLE_VERSION, "attributes": state.to_plain(vars(self))}
+
+    def __setstate__(self, held: dict[str, Any]) -> None:
+        attributes = held["attributes"] if "version" in held else migration.upgrade_estimator(held, self)
+        self.__dict__.update(state.from_plain(attributes))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

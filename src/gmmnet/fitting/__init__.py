@@ -1,1 +1,1 @@
-"""From rows to a mixture: EM over summed statistics, model selection and tuning. Start at `recipe`."""
+"""From rows to a mixture. Start at `pipeline.fit`, which reads as a table of contents."""

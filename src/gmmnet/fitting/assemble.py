@@ -6,25 +6,28 @@ from typing import Any
 import numpy as np
 
 from gmmnet.columns import Columns, Warp
-from gmmnet.fitting.problem import Problem
-from gmmnet.fitting.scaling import Scaling
-from gmmnet.fitting.statistics import Gaussians
+from gmmnet.fitting.likelihood.statistics import Gaussians
+from gmmnet.fitting.prepare.prepared import Prepared
+from gmmnet.fitting.prepare.scaling import Scaling
+from gmmnet.fitting.values import Refined
+from gmmnet.header import ModelKind
 from gmmnet.mixture import Mixture
 
 
-def to_mixture(
-    problem: Problem,
-    gaussians: Gaussians,
-    warps: tuple[Warp, ...],
-    classes: np.ndarray | None = None,
-    **fields: Any,
+def assemble(data: Prepared, model: Refined, kind: ModelKind = "classifier") -> Mixture:
+    """With the priors that were given, and no thresholds yet."""
+    untuned = model.untuned and _mixture(data, model.untuned, (), kind).learnt
+    return _mixture(data, model.gaussians, model.warps, kind, untuned=untuned)
+
+
+def _mixture(
+    data: Prepared, gaussians: Gaussians, warps: tuple[Warp, ...], kind: ModelKind, **fields: Any
 ) -> Mixture:
-    """With the priors that were given. `warps` are those that tuning learnt, in standard units, if any."""
-    scaling, family = problem.scaling, gaussians.family
+    scaling, family = data.scaling, gaussians.family
     sizes, weights = np.diff(gaussians.class_bounds), gaussians.weights
-    if problem.priors is not None:
+    if data.priors is not None:
         totals = np.add.reduceat(weights, gaussians.class_bounds[:-1])
-        weights = weights * np.repeat(problem.priors / totals, sizes)
+        weights = weights * np.repeat(data.priors / totals, sizes)
 
     # In standard units a constant column has mean 0 and variance 1, and is independent of the rest.
     count, width, modelled = len(weights), len(scaling.varying), scaling.modelled
@@ -35,7 +38,8 @@ def to_mixture(
     return Mixture.of(
         weights=weights,
         means=means * scaling.scales + scaling.centres,
-        labels=np.repeat(np.arange(len(sizes)) if classes is None else classes, sizes),
+        labels=np.repeat(np.arange(len(sizes)) if kind == "clusters" else data.classes, sizes),
+        kind_of_model=kind,
         columns=columns.names,
         covariance_type=family.covariance_type,
         described=columns.to_fields(),

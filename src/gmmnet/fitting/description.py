@@ -43,10 +43,10 @@ def describe(metadata: Mapping[str, Any]) -> list[str]:
         return []
 
 
-def announce(metadata: Mapping[str, Any]) -> None:
+def announce(fit: Mapping[str, Any]) -> None:
     """Log what the user should know at once. Python shows a warning even where nobody has set up logging."""
     for level, part in ((logging.WARNING, _doubts), (logging.INFO, _advice)):
-        for line in part(metadata["fit"]):
+        for line in part(fit):
             logging.getLogger("gmmnet").log(level, "%s", line)
 
 

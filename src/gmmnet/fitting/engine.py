@@ -1,17 +1,19 @@
 """Which backend does a fit's arithmetic, and on how many threads."""
 
 from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from gmmnet.base.threads import Result, fed_thread_count, in_order
 from gmmnet.columns import Columns
 from gmmnet.components import Components
 from gmmnet.covariance import LOW_RANK, Family
-from gmmnet.fitting.census import Census
-from gmmnet.fitting.sources.data import Batch
+from gmmnet.fitting.table.batches import Batch, Census
 from gmmnet.scoring import choice, plain_descent
 from gmmnet.scoring.backend import Moments
 from gmmnet.scoring.e_step import expectation
@@ -20,6 +22,7 @@ from gmmnet.scoring.scorer import Scorer
 _SCORINGS = 1500  # a whole search costs about as much as scoring each row under this many components
 _MIXED_FACTOR = 3  # with levels or warps
 _SMALL_MODEL_VALUES = 2**14
+_WIDE = 128  # columns, from which BLAS gains from threads
 
 
 @dataclass(frozen=True)
@@ -67,3 +70,11 @@ class Engine:
             mass = [float(batch.weights[batch.classes == index].sum()) for index in range(len(model.means))]
             return Moments(np.array(mass), model.means, model.whiteners, 0.0)
         return expectation(model, batch.rows, batch.classes, batch.weights, self.n_jobs, self.compiled)
+
+
+def blas_threads(width: int) -> AbstractContextManager[Any]:
+    """On small matrices BLAS's threads only wait, and take the cores from the kernels' own."""
+    return nullcontext() if width >= _WIDE else _thread_pools().limit(limits=1, user_api="blas")
+
+
+_thread_pools = cache(ThreadpoolController)

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gmmnet.fitting.recipe import Fit
+from gmmnet.fitting.values import Fit
 
 _POINTS = 512
 _BISECTIONS, _LOG_REACH = 12, 6.0  # a draw is moved in or out by at most this power of e
@@ -24,10 +24,12 @@ class Frontier:
 
     @staticmethod
     def of(fit: Fit, generator: np.random.Generator) -> "Frontier | None":
-        mixture, scaling, statistics = fit.mixture, fit.state.scaling, fit.state.statistics
-        if not mixture.header.can_flag or not len(scaling.modelled):
+        mixture, scaling, statistics = fit.mixture, fit.scaling, fit.statistics
+        if not (mixture.header.can_flag and statistics and fit.prior and fit.contamination) or not len(
+            scaling.modelled
+        ):
             return None
-        model = statistics.maximise(fit.state.prior)
+        model = statistics.maximise(fit.prior)
         owners = generator.choice(len(model.weights), _POINTS, p=model.weights)
         noise = generator.standard_normal((_POINTS, model.means.shape[1]))
         offsets = model.family.transform(model.family.cholesky(model.covariances), owners, noise)
@@ -42,18 +44,18 @@ class Frontier:
         for step in _LOG_REACH / 2 ** np.arange(1, _BISECTIONS + 1):
             log_reaches += np.where(mixture.outlier(rows_at(log_reaches)), -step, step)
         rows, _ = scaling.encoder.decoded(np.asarray(rows_at(log_reaches)), generator)
-        return Frontier(rows, float(statistics.mass.sum()), mixture.metadata["fit"]["contamination"])
+        return Frontier(rows, float(statistics.mass.sum()), fit.contamination)
 
     def kept_inside(self, fit: Fit) -> Fit:
         """With its thresholds lowered as far as need be. New rows take over as they gain weight."""
         mixture, overall = fit.mixture, fit.mixture.outlier_threshold
-        if overall is None or not mixture.header.can_flag:
+        if overall is None or not (mixture.header.can_flag and fit.statistics and fit.contamination):
             return fit
-        asked = mixture.metadata["fit"]["contamination"] / self.share
-        share = _FLAGGED_SHARE * asked * fit.state.statistics.mass.sum() / self.mass
+        asked = fit.contamination / self.share
+        share = _FLAGGED_SHARE * asked * fit.statistics.mass.sum() / self.mass
         if share >= 1:
             return fit
-        rows = mixture.header.columns.as_encoded(fit.state.scaling.encoder.encoded(self.rows))
+        rows = mixture.header.columns.as_encoded(fit.scaling.encoder.encoded(self.rows))
         cuts = [
             float(np.quantile(scores(rows), share))
             for scores in (mixture.score_samples, mixture.outlier_scores)

@@ -6,19 +6,17 @@ far a score lies from its model's *anchor*, a level at which that model scores i
 """
 
 import math
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from gmmnet.base import logspace
 from gmmnet.covariance import LOW_RANK
-from gmmnet.fitting.assemble import to_mixture
-from gmmnet.fitting.problem import Problem
-from gmmnet.fitting.selection.folds import Fold
-from gmmnet.fitting.sources.data import UNLABELLED, Batch
-from gmmnet.fitting.statistics import Gaussians
-from gmmnet.fitting.tuning.descent import Tuned
+from gmmnet.fitting.assemble import assemble
+from gmmnet.fitting.prepare.prepared import Prepared
+from gmmnet.fitting.table.batches import UNLABELLED, Batch
+from gmmnet.fitting.validation.folds import Fold
+from gmmnet.fitting.values import Refined, Thresholds, Trial
 from gmmnet.header import FLAGS_NOTHING
 from gmmnet.mixture import Mixture
 
@@ -33,47 +31,37 @@ _WILD_DEPTH = 500  # in log-density below the lowest tenth of the rows: over 30 
 _WILD_SPREADS = 10  # and this many times their gap from the median beyond that
 
 
-class Thresholds(NamedTuple):
-    """Named as a mixture's arguments."""
-
-    outlier_threshold: float | None
-    class_thresholds: np.ndarray | None = None
-
-
-def calibrate(
-    problem: Problem, mixture: Mixture, folds: Sequence[Fold], fold_models: Sequence[Tuned]
-) -> Thresholds:
+def calibrate(trial: Trial, mixture: Mixture) -> Thresholds:
     """The cuts, in the user's units, that the share `contamination` of fresh rows fall below."""
-    share, batch = problem.settings.contamination, _enough_of(problem, problem.batch)
+    data, folds, fold_models = trial.data, trial.folds, trial.fold_models
+    share, batch = data.settings.contamination, _enough_of(data, data.batch)
     if share is None:
         return Thresholds(None)
-    unit = problem.row_weight
+    unit = data.row_weight
     weights = np.concatenate([np.zeros(0), *(fold.held_out.weights for fold in folds)])
     # Where every row is the same, there is nothing to hold out and nothing to overfit.
-    if (weights.sum() if problem.width else math.inf) < (FEWEST_HELD_OUT - 0.5) * unit:
+    if (weights.sum() if data.width else math.inf) < (FEWEST_HELD_OUT - 0.5) * unit:
         return Thresholds(FLAGS_NOTHING)
-    scores = _log_joint(problem, mixture, batch)
-    anchors = _Anchors.of(problem, mixture, scores, batch)
+    scores = _log_joint(data, mixture, batch)
+    anchors = _Anchors.of(data, mixture, scores, batch)
     cuts = [_cut(margins, batch.weights, unit, share) for margins in anchors.margins(scores)]
     if folds:  # the training rows then give only a ceiling
         held_out = np.hstack(
-            [_held_out_margins(problem, *pair) for pair in zip(fold_models, folds, strict=True)]
+            [_held_out_margins(data, *pair) for pair in zip(fold_models, folds, strict=True)]
         )
-        if tails := problem.tails:  # no model saw these cells, so their rows are as good as held out
-            held_out = np.hstack([held_out, anchors.margins(_log_joint(problem, mixture, tails))])
+        if tails := data.tails:  # no model saw these cells, so their rows are as good as held out
+            held_out = np.hstack([held_out, anchors.margins(_log_joint(data, mixture, tails))])
             weights = np.append(weights, tails.weights * weights.sum() / batch.weights.sum())
         cuts = np.minimum(cuts, [_cut(margins, weights, unit, share, True) for margins in held_out]).tolist()
-    return Thresholds(
-        anchors.overall + cuts[0], anchors.by_class + cuts[1] if len(mixture.classes) > 1 else None
-    )
+    return Thresholds(anchors.overall + cuts[0], anchors.by_class + cuts[1])
 
 
-def cut_among_own_rows(problem: Problem, mixture: Mixture) -> Thresholds:
+def cut_among_own_rows(data: Prepared, mixture: Mixture) -> Thresholds:
     """For a table that holds its own anomalies: the cut that flags the share `contamination` of its rows."""
-    share, batch = problem.settings.contamination, problem.batch
+    share, batch = data.settings.contamination, data.batch
     if share is None:
         return Thresholds(None)
-    scores = _log_joint(problem, mixture, batch)[:, 0]
+    scores = _log_joint(data, mixture, batch)[:, 0]
     order = np.argsort(scores)
     ranks = (batch.weights[order].cumsum() - batch.weights[order] / 2) / batch.weights.sum()
     first_kept = min(int(np.searchsorted(ranks, share)), len(order) - 1)
@@ -87,7 +75,7 @@ class _Anchors(NamedTuple):
     by_class: np.ndarray  # (c,) of the log-joint
 
     @staticmethod
-    def of(problem: Problem, mixture: Mixture, log_joint: np.ndarray, batch: Batch) -> "_Anchors":
+    def of(data: Prepared, mixture: Mixture, log_joint: np.ndarray, batch: Batch) -> "_Anchors":
         """The classes' typical levels, all lowered together to as near the cut as the rows can fix."""
         log_priors, labelled = mixture.components.class_log_weights, batch.classes != UNLABELLED
         edges = np.searchsorted(batch.classes, np.arange(len(log_priors) + 1))
@@ -97,8 +85,8 @@ class _Anchors(NamedTuple):
         ])  # fmt: skip
         rows = np.bincount(batch.classes[labelled])
         pooled = levels + (np.average(levels, weights=rows) - levels) / (1 + (rows / _POOLED_ROWS) ** 2)
-        share = min(max(problem.settings.contamination or 0, _TAIL_ROWS / problem.class_rows.sum()), 0.5)
-        typical, unit = _Anchors(0.0, pooled + log_priors), problem.row_weight
+        share = min(max(data.settings.contamination or 0, _TAIL_ROWS / data.class_rows.sum()), 0.5)
+        typical, unit = _Anchors(0.0, pooled + log_priors), data.row_weight
         overall, depth = (_cut(margins, batch.weights, unit, share) for margins in typical.margins(log_joint))
         return _Anchors(overall, typical.by_class + depth)
 
@@ -109,16 +97,16 @@ class _Anchors(NamedTuple):
         )
 
 
-def _held_out_margins(problem: Problem, tuned: Tuned, fold: Fold) -> np.ndarray:
-    mixture = to_mixture(problem, Gaussians.of(tuned.model), tuned.warps)
-    training = _enough_of(problem, fold.training)
-    anchors = _Anchors.of(problem, mixture, _log_joint(problem, mixture, training), training)
-    return anchors.margins(_log_joint(problem, mixture, fold.held_out))
+def _held_out_margins(data: Prepared, model: Refined, fold: Fold) -> np.ndarray:
+    mixture = assemble(data, model)
+    training = _enough_of(data, fold.training)
+    anchors = _Anchors.of(data, mixture, _log_joint(data, mixture, training), training)
+    return anchors.margins(_log_joint(data, mixture, fold.held_out))
 
 
-def _enough_of(problem: Problem, batch: Batch) -> Batch:
+def _enough_of(data: Prepared, batch: Batch) -> Batch:
     """Evenly spaced training rows of each class. In low rank, scoring them all would be most of the fit."""
-    if problem.family is not LOW_RANK or len(batch.rows) <= _ANCHOR_ROWS:
+    if data.family is not LOW_RANK or len(batch.rows) <= _ANCHOR_ROWS:
         return batch
     _, starts, sizes = np.unique(batch.classes, return_index=True, return_counts=True)
     kept = np.minimum(sizes, np.maximum(sizes * _ANCHOR_ROWS // len(batch.rows), _CLASS_ANCHOR_ROWS))
@@ -133,11 +121,11 @@ def _enough_of(problem: Problem, batch: Batch) -> Batch:
     )
 
 
-def _log_joint(problem: Problem, mixture: Mixture, batch: Batch) -> np.ndarray:
+def _log_joint(data: Prepared, mixture: Mixture, batch: Batch) -> np.ndarray:
     """As the finished mixture will give it, with constant columns, warps and the allowance for blanks."""
-    scorer = problem.engine.scorer(mixture.components, mixture.header.columns)
-    rows = np.asarray(problem.scaling.encoded(batch.rows))
-    return scorer.class_outlier_scores(rows, lambda part: part.clip(FLAGS_NOTHING), problem.engine.n_jobs)
+    scorer = data.engine.scorer(mixture.components, mixture.header.columns)
+    rows = np.asarray(data.scaling.encoded(batch.rows))
+    return scorer.class_outlier_scores(rows, lambda part: part.clip(FLAGS_NOTHING), data.engine.n_jobs)
 
 
 def _level(scores: np.ndarray, weights: np.ndarray) -> float:

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
-from gmmnet.fitting.clustering.request import SURE
+from gmmnet.fitting.goals.clusters.options import SURE
 from gmmnet.mixture import Mixture
 from gmmnet.models import Model
 from gmmnet.report.clusters import BicCurves, bic_curves, profiles

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from gmmnet.base import logspace
-from gmmnet.fitting.clustering.request import SURE
+from gmmnet.fitting.goals.clusters.options import SURE
 from gmmnet.mixture import Mixture
 from gmmnet.models import Model, has_class_scores
 from gmmnet.network import Network

@@ -55,9 +55,9 @@ def _in_order(
 ) -> Iterator[Any]:
     if scheduler is None:
         return in_order(work, batches, jobs or fed_thread_count(None))
-    from gmmnet.fitting.sources import cluster  # which loads all of fitting
+    from gmmnet.fitting.table import workers
 
-    return cluster.ordered_map(scheduler, work, batches)
+    return workers.ordered_map(scheduler, work, batches)
 
 
 def _batches(model: Model, data: ModelTable) -> Iterator[TableBatch]:

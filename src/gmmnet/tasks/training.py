@@ -20,12 +20,17 @@ from gmmnet.columns.cells import Coded
 from gmmnet.columns.judging import unit_of
 from gmmnet.columns.levels import MISSING
 from gmmnet.columns.words import fingerprinted
-from gmmnet.fitting.clustering.recipe import fit_clusters
-from gmmnet.fitting.clustering.request import ClusterSettings
+from gmmnet.fitting import pipeline
+from gmmnet.fitting.goals import goal_for
+from gmmnet.fitting.goals.clusters.goal import Clusters
+from gmmnet.fitting.goals.clusters.options import ClusterOptions
 from gmmnet.fitting.settings import Settings
-from gmmnet.fitting.sources import cluster
-from gmmnet.fitting.sources.chunks import Chunk
-from gmmnet.fitting.sources.streaming import fit_stream, surveyed
+from gmmnet.fitting.table import workers
+from gmmnet.fitting.table.chunks import Chunk
+from gmmnet.fitting.table.streaming import streamed
+from gmmnet.fitting.table.survey import SurveyedTable
+from gmmnet.fitting.values import Goal
+from gmmnet.header import ModelKind
 from gmmnet.mixture import Mixture
 from gmmnet.tables import Table, TableBatch, WordsError
 from gmmnet.tables.names import fold, listing, quote
@@ -92,28 +97,28 @@ class Training:
         )._inspected()
 
     def fit(self, settings: Settings, scheduler: str | None) -> Mixture:
-        fit: Any = fit_stream if scheduler is None else partial(cluster.fit, scheduler)
-        settings = replace(settings, categorical=self._categorical_positions or settings.categorical)
         if self.table.reader.needs_warp and settings.warp == "auto":
             _notify("Cytometry channels are usually very skewed, so --warp would probably help.")
-        metadata = {"target": self.target} if self.target else {}
-        return self._fitted(lambda known: fit(known.read, settings, metadata, class_values).mixture)
+        kind: ModelKind = "classifier" if self.target else "density"
+        return self._fitted(lambda table: goal_for(kind, table, settings), settings, scheduler)
 
-    def cluster(self, settings: ClusterSettings, scheduler: str | None) -> Mixture:
-        survey: Any = surveyed if scheduler is None else partial(cluster.surveyed, scheduler)
-        settings = replace(settings, categorical=self._categorical_positions)
-
-        def fit(known: Training) -> Mixture:
-            with survey(known.read, settings.seed) as (first_pass, make_source):
-                return fit_clusters(first_pass, make_source, settings).mixture
-
-        return self._fitted(fit)
+    def cluster(self, options: ClusterOptions, settings: Settings, scheduler: str | None) -> Mixture:
+        return self._fitted(lambda _table: Clusters(options), settings, scheduler)
 
     @property
     def _categorical_positions(self) -> list[str | int]:
         return [at for at, column in enumerate(self.columns) if column in self.categorical]
 
-    def _fitted(self, fit: Callable[["Training"], Mixture]) -> Mixture:
+    def _fitted(
+        self, goal: Callable[[SurveyedTable], Goal], settings: Settings, scheduler: str | None
+    ) -> Mixture:
+        settings = replace(settings, categorical=self._categorical_positions or settings.categorical)
+        survey: Any = streamed if scheduler is None else partial(workers.dealt, scheduler)
+
+        def fit(known: Training) -> Mixture:
+            with survey(known.read, settings.seed(), class_values if self.target else None) as table:
+                return pipeline.fit(table, goal(table), settings).mixture
+
         mixture = self._finding_text(fit)
         for position, levels in mixture.header.columns.levels.items():
             texts = [value for value in levels.values if isinstance(value, str)]
@@ -121,8 +126,10 @@ class Training:
                 column = mixture.header.columns.name(position)
                 _notify("These levels of %r look alike, and are kept apart: %s.", column, listing(similar))
         point_out_marks(mixture.header.columns.rules)
-        layout = TrainedLayout.of_table(self.table).as_metadata()
-        return mixture.replace(metadata=mixture.metadata | layout) if layout else mixture
+        target = {"target": self.target} if self.target else {}
+        return mixture.replace(
+            metadata=mixture.metadata | target | TrainedLayout.of_table(self.table).as_metadata()
+        )
 
     def read(self) -> Iterator[Chunk]:
         """One pass."""
@@ -314,7 +321,7 @@ class Training:
 
 def class_values(labels: Sequence[str]) -> list[str] | list[int]:
     """Labels become integers only if all of them would be written back exactly as typed."""
-    integers = all(map(_PLAIN_INTEGER.fullmatch, labels)) and set(labels) != {"0"}  # 0 alone marks a density
+    integers = all(map(_PLAIN_INTEGER.fullmatch, labels))
     return [*map(int, labels)] if integers else list(labels)
 
 

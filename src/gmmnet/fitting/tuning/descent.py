@@ -8,7 +8,7 @@ import numpy as np
 from gmmnet.columns import Warp
 from gmmnet.components import Components
 from gmmnet.fitting.engine import Engine
-from gmmnet.fitting.sources.data import UNLABELLED, Batch
+from gmmnet.fitting.table.batches import UNLABELLED, Batch
 from gmmnet.fitting.tuning.frames import FRAMES
 from gmmnet.fitting.tuning.parts import Adam, LevelPart, WarpPart
 

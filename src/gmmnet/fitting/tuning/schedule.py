@@ -15,11 +15,11 @@ import numpy as np
 from gmmnet.base import progress
 from gmmnet.components import Components
 from gmmnet.covariance import LOW_RANK
-from gmmnet.fitting.problem import Problem
-from gmmnet.fitting.selection.judge import Judge
+from gmmnet.fitting.prepare.prepared import Prepared
 from gmmnet.fitting.tuning.descent import BATCH_ROWS, Descent, Style, Tuned
 from gmmnet.fitting.tuning.frames import FRAMES
 from gmmnet.fitting.tuning.tilt import tilt_towards
+from gmmnet.fitting.validation.losses import HeldOutLoss
 
 _STOPS = (12, 32, 80, 200)  # step counts at which the folds are judged
 _GENEROUS_STOPS = (50, 120, 240, 400)
@@ -70,29 +70,29 @@ class _Descended(NamedTuple):
     style: Style
     steps: int
     models: list[Tuned]
-    judge: Judge  # whose held-out rows have been through the models' warps
+    held_out: HeldOutLoss  # whose held-out rows have been through the models' warps
 
 
 def plan(
-    problem: Problem, models: Sequence[Components], judge: Judge, is_generous: bool
+    data: Prepared, models: Sequence[Components], held_out: HeldOutLoss, is_generous: bool, has_rival: bool
 ) -> tuple[Schedule | None, list[Tuned]]:
     """The best schedule for the folds' `models`, or None if none helps, and the models as it leaves them.
 
     A generous model has more components than the rows can fix, and needs a longer, regularised descent.
     """
     totals = np.exp(np.mean([model.class_log_weights for model in models], axis=0))
-    priors, stops = totals / totals.sum(), _stops(problem, is_generous)
-    is_low_rank = problem.family is LOW_RANK  # which has no descent, and a tilt that costs little
-    row_work = math.inf if is_low_rank else FRAMES[problem.family.name].work(*models[0].means.shape)
-    untuned_loss = judge.mean_loss(models)
+    priors, stops = totals / totals.sum(), _stops(is_generous, has_rival)
+    is_low_rank = data.family is LOW_RANK  # which has no descent, and a tilt that costs little
+    row_work = math.inf if is_low_rank else FRAMES[data.family.name].work(*models[0].means.shape)
+    untuned_loss = held_out.mean_loss(models)
     may_descend = stops[0] * BATCH_ROWS * row_work <= _MAX_WORK
-    start = _best_tempering(models, judge, priors, may_tilt=may_descend or is_low_rank)
+    start = _best_tempering(models, held_out, priors, may_tilt=may_descend or is_low_rank)
     styles = [_GENEROUS_STYLE] if is_generous else _styles(start.loss)
     best = Schedule(start.tempering, styles[0], 0, None, start.loss, untuned_loss)
     best_models = [Tuned(model) for model in start.models]
     if affordable := [steps for steps in stops if steps * BATCH_ROWS * row_work <= _MAX_WORK]:
-        descended = _best_descent(problem, start, judge, styles, affordable)
-        end = _best_tempering([tuned.model for tuned in descended.models], descended.judge, priors, True)
+        descended = _best_descent(data, start, held_out, styles, affordable)
+        end = _best_tempering([tuned.model for tuned in descended.models], descended.held_out, priors, True)
         if end.loss < best.loss:
             best = replace(
                 best, style=descended.style, steps=descended.steps, after=end.tempering, loss=end.loss
@@ -103,21 +103,19 @@ def plan(
     return (best, best_models) if best.loss < untuned_loss else (None, [Tuned(model) for model in models])
 
 
-def tune(problem: Problem, model: Components, schedule: Schedule) -> Tuned:
+def tune(data: Prepared, model: Components, schedule: Schedule) -> Tuned:
     priors = np.exp(model.class_log_weights)
     model = replace(schedule.before, priors=priors).apply(model)
     if schedule.after is None:
         return Tuned(model)
-    start = Tuned(model, problem.scaling.warps)
-    tuned = Descent(start, problem.batch, priors, schedule.style, problem.seed, problem.engine).run_to(
-        schedule.steps
-    )
+    start = Tuned(model, data.scaling.warps)
+    tuned = Descent(start, data.batch, priors, schedule.style, data.seed, data.engine).run_to(schedule.steps)
     return tuned._replace(model=replace(schedule.after, priors=priors).apply(tuned.model))
 
 
-def _stops(problem: Problem, is_generous: bool) -> tuple[int, ...]:
+def _stops(is_generous: bool, has_rival: bool) -> tuple[int, ...]:
     """Where a long descent pays, a generous start does better, so its rival makes only a short one."""
-    return _GENEROUS_STOPS if is_generous else _STOPS[: 2 if problem.is_descended_generously else None]
+    return _GENEROUS_STOPS if is_generous else _STOPS[: 2 if has_rival else None]
 
 
 def _styles(loss: float) -> list[Style]:
@@ -130,50 +128,48 @@ def _styles(loss: float) -> list[Style]:
 
 
 def _best_tempering(
-    models: Sequence[Components], judge: Judge, priors: np.ndarray, may_tilt: bool
+    models: Sequence[Components], held_out: HeldOutLoss, priors: np.ndarray, may_tilt: bool
 ) -> _Tempered:
     """A tilt usually wins. It cannot where a family has fewer parameters than there are classes to serve."""
 
     def tried(tempering: Tempering) -> _Tempered:
         tempered = [tempering.apply(model) for model in models]
-        return _Tempered(judge.mean_loss(tempered), tempering, tempered)
+        return _Tempered(held_out.mean_loss(tempered), tempering, tempered)
 
     options = []
     if may_tilt:
-        sharpness, promised_loss = judge.best_sharpness(models, None)
+        sharpness, promised_loss = held_out.best_sharpness(models, None)
         options.append(tried(Tempering(sharpness, priors, tilts=True)))
         if options[0].loss < (1 + _SHORTFALL) * promised_loss:
             return options[0]
-    options.append(tried(Tempering(judge.best_sharpness(models, priors)[0], priors, tilts=False)))
+    options.append(tried(Tempering(held_out.best_sharpness(models, priors)[0], priors, tilts=False)))
     return min(options, key=attrgetter("loss"))
 
 
 def _best_descent(
-    problem: Problem, start: _Tempered, judge: Judge, styles: Sequence[Style], stops: list[int]
+    data: Prepared, start: _Tempered, held_out: HeldOutLoss, styles: Sequence[Style], stops: list[int]
 ) -> _Descended:
     """Descend in each style while the held-out loss falls."""
 
     def run_to(steps: int) -> Iterator[_Descended]:
         descents = [descent for each_fold in rivals.values() for descent in each_fold]
-        reached = iter(problem.engine.map(methodcaller("run_to", steps), descents))
+        reached = iter(data.engine.map(methodcaller("run_to", steps), descents))
         for style in rivals:
-            models = list(islice(reached, len(judge.folds)))
-            pairs = zip(models, judge.folds, strict=True)
+            models = list(islice(reached, len(held_out.folds)))
+            pairs = zip(models, held_out.folds, strict=True)
             own = replace(
-                judge, folds=[replace(fold, held_out=tuned.warped(fold.held_out)) for tuned, fold in pairs]
+                held_out, folds=[replace(fold, held_out=tuned.warped(fold.held_out)) for tuned, fold in pairs]
             )
             yield _Descended(
                 own.best_sharpness([tuned.model for tuned in models], None)[1], style, steps, models, own
             )
 
     starts = [
-        (Tuned(model, problem.scaling.warps), fold.training)
-        for model, fold in zip(start.models, judge.folds, strict=True)
+        (Tuned(model, data.scaling.warps), fold.training)
+        for model, fold in zip(start.models, held_out.folds, strict=True)
     ]
     rivals = {
-        style: [
-            Descent(*each, start.tempering.priors, style, problem.seed, problem.engine) for each in starts
-        ]
+        style: [Descent(*each, start.tempering.priors, style, data.seed, data.engine) for each in starts]
         for style in styles
     }
     reached: list[_Descended] = []

@@ -1,0 +1,201 @@
+"""Clusters as a goal: start or search on the sample, run EM on every row, and number the clusters."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import ClassVar
+
+import numpy as np
+
+from gmmnet.base import progress
+from gmmnet.base.errors import RefusalError
+from gmmnet.covariance import FAMILIES
+from gmmnet.fitting.engine import Engine
+from gmmnet.fitting.goals.clusters.given import given_parts, resumed
+from gmmnet.fitting.goals.clusters.m_step import ClusterEM
+from gmmnet.fitting.goals.clusters.narration import Narrator
+from gmmnet.fitting.goals.clusters.options import SURE, ClusterOptions, Resumption
+from gmmnet.fitting.goals.clusters.search import MOST_CLUSTERS, BicTrial, search
+from gmmnet.fitting.goals.clusters.starts import first_guess
+from gmmnet.fitting.likelihood.em import Run
+from gmmnet.fitting.likelihood.statistics import Gaussians
+from gmmnet.fitting.outliers import cut_among_own_rows
+from gmmnet.fitting.prepare.prepared import ColumnRules, Prepared, check_size
+from gmmnet.fitting.values import Candidate, EMResult, Refined, Thresholds, Trial
+from gmmnet.header import ModelKind
+from gmmnet.mixture import Mixture
+from gmmnet.scoring import choice
+
+_EMPTY = 1e-14  # of the table's weight
+_TABLE_TOL = 1e-4  # for the passes over a whole table that follow a search on its sample
+_SEARCH_SCORINGS = 2000  # a whole search costs about as much as scoring each row under this many components
+_USUAL_ITERATIONS = 30
+
+
+@dataclass(frozen=True, eq=False)
+class Clusters:
+    """One class owns every component until `refine` makes each a class of its own."""
+
+    options: ClusterOptions
+    earlier: Resumption | None = None
+    kind: ClassVar[ModelKind] = "clusters"
+
+    @property
+    def column_rules(self) -> ColumnRules:
+        """A slip such as 9999 would get a cluster to itself. scikit-learn's fit takes every cell as it is."""
+        is_searched = self.options.is_searched
+        return ColumnRules(
+            blanks="few slips" if is_searched else "none",
+            warps_beside_text=False,
+            drops_faint=False,
+            drops_constant=is_searched,
+        )
+
+    def candidates(self, data: Prepared) -> list[Candidate]:
+        _check_count(data, self.options)
+        family = self.earlier.mixture.family if self.earlier else self.options.families[0]
+        engine = _engine(data, self.options)
+        is_open = self.options.is_searched and not self.earlier
+        return [Candidate(data.in_family(data.family if is_open else family, engine))]
+
+    def evaluate(self, candidate: Candidate) -> Trial:
+        """The plan is the search's best trial, if there was a search."""
+        if self.earlier or not self.options.is_searched:
+            return Trial(candidate)
+        given_parts(candidate.data, self.options)  # which refuses any
+        found = search(candidate.data, self.options, Narrator(self.options).candidate)
+        scores = [
+            {
+                "covariance_type": each.em.data.family.name,
+                "n_components": each.count,
+                "bic": None if each.has_collapsed else each.bic,
+            }
+            for each in found
+        ]
+        return Trial(Candidate(found[0].em.data), found[0].bic, search=scores, plan=found[0])
+
+    def estimate(self, trial: Trial) -> EMResult:
+        data, options = trial.data, self.options
+        if self.earlier:
+            result = _resume(data, options, self.earlier)
+        else:
+            result = _finish(trial.plan, options) if trial.plan else _best_start(data, options)
+        outcome = {
+            "scores": trial.search,
+            "scored_rows": data.counted_rows if data.whole else None,
+            "is_at_limit": bool(trial.plan) and not options.count and trial.plan.count == MOST_CLUSTERS,
+            "uncertain": _uncertain(data, _apart(result.gaussians)),
+            "empty": int((result.gaussians.weights < _EMPTY).sum()),
+        }
+        return replace(result, notes={"clusters": outcome})
+
+    def refine(self, trial: Trial, result: EMResult) -> Refined:
+        return Refined(_apart(result.gaussians))
+
+    def thresholds(self, trial: Trial, mixture: Mixture) -> Thresholds:
+        return cut_among_own_rows(trial.data, mixture.replace(labels=None, kind_of_model="density"))
+
+
+def _apart(gaussians: Gaussians) -> Gaussians:
+    return replace(gaussians, class_bounds=np.arange(len(gaussians.weights) + 1))
+
+
+def _engine(data: Prepared, options: ClusterOptions) -> Engine:
+    scorings = (options.count or 1) * options.n_init * _USUAL_ITERATIONS
+    shape, census = (max(scorings, _SEARCH_SCORINGS * options.is_searched), data.width), data.census
+    family = FAMILIES.get(options.covariance_type, FAMILIES["full"])
+    time = choice.plain_time(family, shape, census.rows, min(census.missing_cells, census.rows))
+    return Engine(choice.is_large(time), data.settings.n_jobs)
+
+
+def _check_count(data: Prepared, options: ClusterOptions) -> None:
+    count, rows = options.count or 1, data.census.rows
+    if count > rows:
+        raise RefusalError(f"{count:,} clusters need at least as many rows, but there are {rows:,}.")
+    if options.is_searched and count > len(data.batch.rows):
+        raise RefusalError(
+            f"{count:,} clusters need as many distinct rows, but the table has {len(data.batch.rows):,}."
+        )
+    if options.is_searched and not options.max_iter:
+        raise RefusalError('"auto" needs EM to run. Raise max_iter above 0.')
+    check_size(options.families[-1], count, count, len(data.shapes))
+
+
+def _best_start(data: Prepared, options: ClusterOptions) -> EMResult:
+    em, given, count = ClusterEM.of(data, options), given_parts(data, options), options.count or 1
+    is_all_given = len(given) == 3 and not data.scaling.level_order
+
+    def from_start(number: int) -> EMResult:
+        if is_all_given:
+            start = Gaussians(data.family, **given, class_bounds=np.array([0, count]), tables=None)
+        else:
+            guess = first_guess(data, count, options.init_params, np.random.default_rng([data.seed, number]))
+            if "covariances" not in given:
+                em.m_step(guess)  # which refuses a start that has collapsed
+            start = replace(em.finish(guess), **given)
+        return _ascend(em, start, options, number)
+
+    results = map(from_start, range(1 if is_all_given else options.n_init))
+    best = max(results, key=lambda result: result.log_likelihoods[-1:])
+    return best if given else _numbered(data, best)
+
+
+def _resume(data: Prepared, options: ClusterOptions, earlier: Resumption) -> EMResult:
+    family, count = earlier.mixture.family, len(earlier.mixture.weights)
+    if family not in options.families or options.count not in (None, count):
+        raise RefusalError("warm_start cannot change n_components or covariance_type. Fit a clone instead.")
+    em = ClusterEM.of(data, options)
+    before = earlier.log_likelihood + em.table_units
+    return _ascend(em, resumed(data, earlier.mixture), options, 0, before)
+
+
+def _finish(best: BicTrial, options: ClusterOptions) -> EMResult:
+    em = best.em
+    result = _result(em, best.run)
+    if em.data.whole:
+        result = _ascend(em, result.gaussians, replace(options, tol=min(options.tol, _TABLE_TOL)), 0)
+    return _numbered(em.data, result)
+
+
+def _result(em: ClusterEM, run: Run) -> EMResult:
+    trace = tuple(value - em.table_units for value in run.log_likelihoods)
+    return EMResult(em.finish(run.statistics), trace, run.converged)
+
+
+def _ascend(
+    em: ClusterEM, start: Gaussians, options: ClusterOptions, number: int, before: float = -math.inf
+) -> EMResult:
+    """EM on every row."""
+    if not options.max_iter:
+        return EMResult(start, (), converged=False)
+    narrator = Narrator(options)
+    with progress.task("Fitting") as advance:
+        watch = narrator.begin(number, em.table_units, advance)
+        run = em.climb(em.on_table, start.whitened(), options.max_iter, options.tol, watch, before)
+    narrator.end(run)
+    return _result(em, run)
+
+
+def _numbered(data: Prepared, result: EMResult) -> EMResult:
+    """The largest cluster first. Those with as many rows go by their means, so no seed affects the order."""
+    gaussians, tables = result.gaussians, result.gaussians.tables
+    sizes = np.round(gaussians.weights * data.counted_rows)
+    places = np.hstack([gaussians.means, *([np.exp(tables.logs)] if tables else [])])
+    order = np.lexsort((*np.round(places, 2).T[::-1], -sizes))
+    in_order = replace(
+        gaussians,
+        weights=gaussians.weights[order],
+        means=gaussians.means[order],
+        covariances=gaussians.family.take(gaussians.covariances, order),
+        tables=tables and replace(tables, logs=tables.logs[order]),
+    )
+    return replace(result, gaussians=in_order)
+
+
+def _uncertain(data: Prepared, gaussians: Gaussians) -> np.ndarray:
+    """(k,) the share of the sample's rows that fall in each cluster and are uncertain."""
+    batch, count = data.batch, len(gaussians.weights)
+    if count == 1:
+        return np.zeros(1)
+    chances = data.engine.scorer(gaussians.whitened()).probabilities(batch.rows, data.engine.n_jobs)
+    unsure = batch.weights * (chances.max(axis=1) < SURE)
+    return np.bincount(chances.argmax(axis=1), unsure, count) / batch.weights.sum()

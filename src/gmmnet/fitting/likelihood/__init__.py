@@ -1,0 +1,1 @@
+"""EM over summed statistics, and where it starts."""

@@ -1,0 +1,33 @@
+"""The one fit, which is told its goal."""
+
+from gmmnet.fitting.assemble import assemble
+from gmmnet.fitting.budget import size_limit
+from gmmnet.fitting.description import announce
+from gmmnet.fitting.engine import blas_threads
+from gmmnet.fitting.prepare.prepared import prepare
+from gmmnet.fitting.record import record
+from gmmnet.fitting.selection import select
+from gmmnet.fitting.settings import Settings
+from gmmnet.fitting.table.survey import SurveyedTable
+from gmmnet.fitting.values import Fit, Goal
+from gmmnet.scoring.choice import falls_back
+
+
+@falls_back
+def fit(table: SurveyedTable, goal: Goal, settings: Settings) -> Fit:
+    """Choose a model on the table's sample, then fit that choice to every row."""
+    with blas_threads(table.columns.width):
+        data = prepare(table, goal.column_rules, settings)  # levels, warps, wild cells, standard units
+        limit = size_limit(settings)  # admits everything unless a size was asked for
+        ladders = limit.affordable(goal.candidates(data))  # by estimated size
+        trials = select(ladders, goal.evaluate)  # on the same folds, best first
+        for trial in limit.attempts(trials, goal.evaluate):  # one that is too large is tried again, smaller
+            result = goal.estimate(trial)  # EM over every row
+            model = goal.refine(trial, result)  # descent for a classifier
+            mixture = limit.quantised(trial, assemble(trial.data, model, goal.kind))
+            mixture = mixture.replace(**goal.thresholds(trial, mixture)._asdict())
+            if limit.holds(mixture):  # only a finished model's size is certain
+                account = record(trial, result, model, mixture) | limit.notes(trial, mixture)
+                announce(account)
+                return Fit.of(mixture.replace(metadata={"fit": account}), trial, result)
+    raise limit.refusal()

@@ -1,0 +1,65 @@
+"""From a training table's cells to model rows, by rules that were measured on the sample."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from gmmnet.base.spaces import space_of
+from gmmnet.columns import Columns
+from gmmnet.columns.levels import UNKNOWN
+from gmmnet.columns.words import Words, fingerprint
+
+
+@dataclass(frozen=True, eq=False)
+class Lookup:
+    """For one categorical column."""
+
+    keys: np.ndarray  # sorted fingerprints or, where the column is not text, numbers
+    codes: np.ndarray  # of each key
+
+
+@dataclass(frozen=True, eq=False)
+class Encoder:
+    source: Columns  # the table's
+    columns: Columns  # the model's
+    kept: list[int]  # where each of the model's columns is in the table
+    lookups: Mapping[int, Lookup] = field(default_factory=dict)  # by position among the model's columns
+    texts: frozenset[int] = frozenset()  # the table's columns that hold fingerprints
+    fences: np.ndarray | None = None  # (2, the model's columns) a cell outside them is treated as blank
+
+    def encoded(self, rows: Any) -> Any:
+        if len(self.kept) == self.source.width and not self.lookups:
+            return rows
+        space = space_of(rows)
+        encoded = space.cast(rows[:, self.kept], np.float64)
+        for index, lookup in self.lookups.items():
+            cells = encoded[:, index] + 0
+            keys, codes = space.cast(lookup.keys, np.float64), space.cast(lookup.codes, np.float64)
+            places = space.xp.searchsorted(keys[:-1], cells)
+            found = space.xp.where(keys[places] == cells, codes[places], UNKNOWN)
+            encoded[:, index] = space.xp.where(cells == cells, found, self.columns.levels[index].blank_code)
+        return encoded
+
+    def model_rows(self, rows: Any) -> Any:
+        """They may be the very rows that were given."""
+        rows, space = self.encoded(rows), space_of(rows)
+        if self.fences is not None:
+            low, high = space.cast(self.fences, np.float64)
+            rows = space.xp.where((rows < low) | (rows > high), np.nan, rows)
+        return rows if self.columns.is_plain else self.columns.model_rows(rows)[0]
+
+    def decoded(self, encoded: np.ndarray, generator: np.random.Generator) -> tuple[np.ndarray, Words]:
+        """The reverse of `encoded`, with the text's words. A column that was left out is blank."""
+        rows = np.full((len(encoded), self.source.width), np.nan)
+        rows[:, self.kept] = encoded
+        words: dict[int, Any] = {place: {} for place in self.texts}
+        for index, lookup in self.lookups.items():
+            levels, place = self.columns.levels[index], self.kept[index]
+            for code in range(len(levels.values)):
+                chosen, own = encoded[:, index] == code, lookup.keys[lookup.codes == code]
+                rows[chosen, place] = generator.choice(own, chosen.sum()) if len(own) else np.nan
+            if place in self.texts:
+                words[place] = {fingerprint(value): value for value in (*levels.values, *levels.pooled)}
+        return rows, words

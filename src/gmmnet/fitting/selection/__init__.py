@@ -1,1 +1,0 @@
-"""Choosing by cross-validation: `search` proposes, on `folds`, and `judge` measures."""

@@ -1,0 +1,1 @@
+"""A table as it arrives, the one pass that surveys it, and whoever sums over its rows."""

@@ -1,0 +1,1 @@
+"""Holding rows out, and the loss on them."""

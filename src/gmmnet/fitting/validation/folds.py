@@ -1,0 +1,59 @@
+"""The split of a canonical batch into folds."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gmmnet.fitting.prepare.repeats import are_measurements
+from gmmnet.fitting.table.batches import UNLABELLED, Batch
+
+FOLDS = 5
+_COMMON_SHARE = 0.005  # a row that repeats this often is sure to be met again, so no fold goes without it
+
+
+@dataclass(frozen=True, eq=False)
+class Fold:
+    training: Batch
+    held_out: Batch  # labelled rows only
+
+
+def split(batch: Batch, seed: int, wanted: int) -> list[Fold]:
+    """Up to `wanted` folds of a canonical batch. Every class keeps some training rows in each."""
+    generator = np.random.default_rng(seed)
+    if batch.groups is None:
+        places = _stratified(batch.classes, generator)
+        common = batch.weights >= max(FOLDS, _COMMON_SHARE * batch.weights.sum())
+        if common.any() and are_measurements(batch.rows):  # each may simply have been entered many times
+            common &= batch.weights >= FOLDS * np.median(batch.weights)
+    else:
+        places = _by_group(batch.groups, batch.classes, generator)
+        common = np.zeros(len(places), bool)
+    labelled = batch.classes != UNLABELLED
+    folds: list[Fold] = []
+    for place in range(FOLDS):
+        shares = np.where(common, 1 / FOLDS, places == place) * labelled
+        left = np.bincount(batch.classes[labelled], 1 - shares[labelled])
+        shares[left[batch.classes] == 0] = 0
+        if shares.any() and len(folds) < wanted:
+            folds.append(Fold(_part(batch, 1 - shares), _part(batch, shares)))
+    return folds
+
+
+def _stratified(classes: np.ndarray, generator: np.random.Generator) -> np.ndarray:
+    places = np.empty(len(classes), np.int64)
+    places[np.lexsort((generator.random(len(classes)), classes))] = np.arange(len(classes)) % FOLDS
+    return places
+
+
+def _by_group(groups: np.ndarray, classes: np.ndarray, generator: np.random.Generator) -> np.ndarray:
+    """Deal whole groups out to the folds, class by class and the largest first."""
+    _, first, members, sizes = np.unique(groups, return_index=True, return_inverse=True, return_counts=True)
+    lots = generator.random(len(groups))[first]  # drawn by row, so the groups' numbering does not matter
+    places = np.empty(len(sizes), np.int64)
+    places[np.lexsort((lots, -sizes, classes[first]))] = np.arange(len(sizes)) % FOLDS
+    return places[members]
+
+
+def _part(batch: Batch, shares: np.ndarray) -> Batch:
+    kept = shares > 0
+    return Batch(batch.rows[kept], batch.classes[kept], (batch.weights * shares)[kept])
