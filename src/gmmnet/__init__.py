@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from gmmnet.network.certificate import Certificate
     from gmmnet.storage import load, save
     from gmmnet.tasks.delivery import export
+    from gmmnet.tasks.drift import drift
     from gmmnet.tasks.workflows import evaluate, reasons, verify, write_report
 
 __version__ = "0.2.0"
@@ -37,6 +38,7 @@ __all__ = [
     "RefusalError",
     "compare",
     "compile",
+    "drift",
     "evaluate",
     "export",
     "from_sklearn",
@@ -64,6 +66,7 @@ _HOMES = {
     "network": ["Network"],
     "storage": ["load", "save"],
     "tasks.delivery": ["export"],
+    "tasks.drift": ["drift"],
     "tasks.workflows": ["evaluate", "reasons", "verify", "write_report"],
 }
 

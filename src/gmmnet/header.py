@@ -98,6 +98,27 @@ class Header:
         """A copy."""
         return json.loads(self.metadata_text)
 
+    def costs_by_class(self, given: Mapping[Any, float]) -> list[float]:
+        """The field for these costs. A label may be given as it is, or as it is spelt."""
+        if not hasattr(given, "items"):
+            raise RefusalError("costs must be a dict from labels to costs, such as {'yes': 5}.")
+        labels, costs = self.classes.tolist(), dict[int, float]()
+        places: dict[Any, int] = {spelling(label): place for place, label in enumerate(labels)}
+        places |= {label: place for place, label in enumerate(labels)}
+        for label, cost in given.items():
+            if self.kind == "density":
+                raise RefusalError("Costs are for classes, and a density has none.")
+            if (place := places.get(label, places.get(spelling(label)))) is None:
+                raise RefusalError(
+                    f"There is a cost for {label!r}, but the classes are {reprlib.repr(labels)}."
+                )
+            if place in costs:
+                raise RefusalError(f"There are two costs for the class {labels[place]!r}. Give it one.")
+            costs[place] = fields.finite_number(cost, f"The cost of {label!r}")
+        listed = [costs.get(place, 1.0) for place in range(len(labels))]
+        cost_rules.checked(listed, len(labels))
+        return listed
+
     @property
     def label_shifts(self) -> np.ndarray:
         """(c,): the label is the class whose log-score plus this is greatest. The costliest class has 0."""
@@ -200,7 +221,7 @@ class HasHeader:
 
         `costs` has the cost of missing each class, which is 1 where not given. It replaces any earlier costs.
         """
-        return self.replace(costs=None if costs is None else _costs_by_class(costs, self.header))
+        return self.replace(costs=None if costs is None else self.header.costs_by_class(costs))
 
     def replace(self, **changes: Any) -> Self:
         raise NotImplementedError
@@ -208,24 +229,6 @@ class HasHeader:
     def encode(self, X: Any) -> np.ndarray:
         """The (rows, columns) array that exports take: numbers as they are, and levels as codes."""
         return self.header.columns.rows(X)
-
-
-def _costs_by_class(given: Mapping[Any, float], header: Header) -> list[float]:
-    """A label may be given as it is, or as it is spelt."""
-    if not hasattr(given, "items"):
-        raise RefusalError("costs must be a dict from labels to costs, such as {'yes': 5}.")
-    labels, costs = header.classes.tolist(), dict[int, float]()
-    places: dict[Any, int] = {spelling(label): place for place, label in enumerate(labels)}
-    places |= {label: place for place, label in enumerate(labels)}
-    for label, cost in given.items():
-        if header.kind == "density":
-            raise RefusalError("Costs are for classes, and a density has none.")
-        if (place := places.get(label, places.get(spelling(label)))) is None:
-            raise RefusalError(f"There is a cost for {label!r}, but the classes are {reprlib.repr(labels)}.")
-        if place in costs:
-            raise RefusalError(f"There are two costs for the class {labels[place]!r}. Give it one.")
-        costs[place] = fields.finite_number(cost, f"The cost of {label!r}")
-    return [costs.get(place, 1.0) for place in range(len(labels))]
 
 
 def _checked_by_class(values: ArrayLike | None, classes: int) -> np.ndarray | None:

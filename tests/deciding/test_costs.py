@@ -5,11 +5,13 @@ import pickle
 import numpy as np
 import pytest
 from scipy.special import softmax
+from sklearn.base import clone
 
+import customers
 import export_runtimes
 import gmmnet
 import reference
-from gmmnet import RefusalError
+from gmmnet import MixtureClassifier, RefusalError
 from samples import mixed_mixture, random_mixture
 
 COSTS = {0: 6.0, 2: 0.3}
@@ -96,6 +98,22 @@ def test_pytorch_has_the_cheapest_label():
     )
     assert (module.predict(torch.tensor(rows)).numpy() == expected).all()
     assert (mixture.predict(torch.tensor(rows)).numpy() == expected).all()
+
+
+def test_the_estimator_fits_the_same_probabilities_and_labels_by_its_costs():
+    (X, y), plain = customers.table(3000, 0), customers.model()
+    estimator = clone(MixtureClassifier(1, tune=False, shrinkage=1, costs={"yes": 4})).fit(X, y)
+    np.testing.assert_array_equal(estimator.predict_proba(X), plain.predict_proba(X))
+    assert ((estimator.predict(X) == "yes") == (plain.predict_proba(X)[:, 1] > 1 / 5)).all()
+    with pytest.raises(RefusalError, match="'maybe'"):
+        MixtureClassifier(1, tune=False, costs={"maybe": 4}).fit(X, y)
+
+
+def test_a_partial_fit_takes_costs_for_classes_that_are_yet_to_come():
+    rows, labels = random_mixture(1).sample(300, 0)
+    estimator = MixtureClassifier(1, tune=False, costs=COSTS)
+    assert estimator.partial_fit(rows[labels < 2], labels[labels < 2]).mixture_.costs == {0: 6, 1: 1}
+    assert estimator.partial_fit(rows, labels).mixture_.costs == {0: 6, 1: 1, 2: 0.3}
 
 
 @pytest.mark.parametrize(

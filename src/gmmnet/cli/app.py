@@ -7,6 +7,7 @@ import typer
 from gmmnet import __version__
 from gmmnet.cli import console
 from gmmnet.cli.cluster import cluster
+from gmmnet.cli.drift import drift
 from gmmnet.cli.explain import explain
 from gmmnet.cli.fit import fit
 from gmmnet.cli.networks import compile, regions, verify
@@ -29,6 +30,7 @@ for command in (
     explain,
     impute,
     evaluate,
+    drift,
     compile,
     verify,
     show,

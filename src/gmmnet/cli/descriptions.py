@@ -20,6 +20,7 @@ from gmmnet.tables.names import listing, quote
 if TYPE_CHECKING:
     from gmmnet.compiler import Option
     from gmmnet.exporters.description import Description
+    from gmmnet.header import Header
 
 _MOST_NAMES = 64
 _MOST_LEVELS = 20
@@ -37,7 +38,17 @@ def fit_summary(mixture: Mixture, is_brief: bool = True) -> list[str]:
     kind = "density" if mixture.header.kind == "density" else f"classifier of {classes}"
     kind = f"of {count(len(mixture.classes), 'cluster')}" if mixture.header.kind == "clusters" else kind
     heading = f"A mixture {kind}: {components} in {count(columns.width, 'column')}{categorical}."
-    return [heading, *describe(mixture.metadata), *_validation(mixture)]
+    return [heading, *describe(mixture.metadata), *_costs(mixture.header), *_validation(mixture)]
+
+
+def _costs(header: "Header") -> list[str]:
+    if header.costs is None:
+        return []
+    pairs = [
+        f"{quote(str(label))} costs {cost:g}"
+        for label, cost in zip(header.classes, header.costs, strict=True)
+    ]
+    return [f"Labels have the least expected cost, where missing {listing(pairs, _MOST_NAMES, str)}."]
 
 
 def _validation(mixture: Mixture) -> list[str]:
@@ -78,6 +89,7 @@ def network_summary(network: Network, is_brief: bool = True) -> list[str]:
         return [heading]
     return [
         heading,
+        *_costs(network.header),
         _promise(network.certificate, len(network.classes)) if is_brief else str(network.certificate),
     ]
 
@@ -99,7 +111,13 @@ def _promise(certificate: AnyCertificate, classes: int) -> str:
 def of_export(stated: "Description") -> list[str]:
     heading = f"Network {stated.kind}: {count(stated.inputs, 'input')}, {stated.dtype}."
     names = listing(stated.columns, _MOST_NAMES) if stated.columns else "matched by position"
-    return [heading, *([str(stated.certificate)] if stated.certificate else []), "", f"Columns: {names}"]
+    return [
+        heading,
+        *_costs(stated.header),
+        *([str(stated.certificate)] if stated.certificate else []),
+        "",
+        f"Columns: {names}",
+    ]
 
 
 def in_words(model: Model) -> list[str]:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from gmmnet.base.errors import RefusalError
-from gmmnet.cli import console, options
+from gmmnet.cli import console, costs, options
 from gmmnet.cli.results import check_table_output, is_parquet, write_table
 from gmmnet.report.wording import percent
 
@@ -40,6 +40,7 @@ def explain(
         typer.Option(metavar="COL", help="A column that must stay as it is in another row. May be repeated."),
     ] = None,
     keep: options.Naming = None,
+    cost: costs.CostOption = None,
     sheet: options.Sheet = None,
     decimal: options.Decimal = None,
     header: options.Header = None,
@@ -55,7 +56,7 @@ def explain(
         raise RefusalError("--tolerance names a column twice. Give it once.")
     if fixed and (output or not row):
         raise RefusalError("--fixed is for rows that are explained in words. Give --row, and no -o.")
-    mixture = inputs.load_mixture(model, "explain")
+    mixture = costs.applied(inputs.load_mixture(model, "explain"), cost)
     argument = inputs.TableArgument(table, sheet, decimal, header, missing)
     with inputs.open_for(mixture, argument, keep=keep or ()) as data:
         if output or not row:

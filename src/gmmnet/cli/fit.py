@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from gmmnet.base.errors import RefusalError
-from gmmnet.cli import console, options
+from gmmnet.cli import console, costs, options
 
 
 class Covariance(StrEnum):
@@ -47,6 +47,7 @@ def fit(
         list[str] | None,
         typer.Option(metavar="LABEL=P", help="How common a class is, between 0 and 1. May be repeated."),
     ] = None,
+    cost: costs.CostOption = None,
     components: Annotated[
         str, typer.Option(metavar="N", help="Components for each class, or auto to choose them.")
     ] = "auto",
@@ -96,8 +97,8 @@ def fit(
     check_model_output("fit", output, table)
     if priors and prior:
         raise RefusalError("--priors and --prior both set the priors. Give only one of them.")
-    if (priors or prior) and target is None:
-        raise RefusalError("Priors are for classes. Name the column of labels with --target.")
+    if (priors or prior or cost) and target is None:
+        raise RefusalError("Priors and costs are for classes. Name the column of labels with --target.")
     if (max_bytes or dtype) and target is None:
         raise RefusalError("--max-bytes and --dtype are for a classifier. Name the labels with --target.")
     if contaminated and target is not None:
@@ -116,6 +117,7 @@ def fit(
         random_state=seed,
         n_jobs=jobs,
         priors=priors.value if priors else None,
+        costs=costs.by_label(cost) or None,
         warp="auto" if warp is None else warp,
     )
     roles = {"target": target, "weight": weight, "group": group}

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from gmmnet.base.errors import RefusalError
-from gmmnet.cli import console, options
+from gmmnet.cli import console, costs, options
 
 if TYPE_CHECKING:
     from gmmnet.models import Model
@@ -37,6 +37,7 @@ def compile(
     blanks: Annotated[
         int | None, typer.Option(min=0, metavar="M", help="Score rows with up to this many blank numbers.")
     ] = None,
+    cost: costs.CostOption = None,
     plain: options.Plain = False,
     compare: Annotated[bool, typer.Option("--compare", help="List every network and its size.")] = False,
 ) -> None:
@@ -49,7 +50,7 @@ def compile(
     if output is None and not compare:
         raise RefusalError("Name the file to write with -o, or list the networks with --compare.")
     target = output and delivery.checked_target(output, model, plain)
-    loaded = storage.load(model)
+    loaded = costs.applied(storage.load(model), cost)
     # The library has the defaults.
     budget: Any = {
         name: value for name, value in (("delta", delta), ("q", q), ("dtype", dtype)) if value is not None
@@ -105,6 +106,7 @@ def verify(
     data: Annotated[
         Path | None, typer.Option(metavar="TABLE", readable=False, help="Check on these rows too.")
     ] = None,
+    cost: costs.CostOption = None,
     sheet: options.Sheet = None,
     decimal: options.Decimal = None,
     header: options.Header = None,
@@ -117,7 +119,7 @@ def verify(
     from gmmnet import storage, verification
     from gmmnet.tasks import inputs
 
-    loaded = storage.load(model)
+    loaded = costs.applied(storage.load(model), cost)
     if data is None:
         verdict = verification.verify(loaded, file)
     else:

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from gmmnet.cli import console, options
+from gmmnet.cli import console, costs, options
 
 
 def predict(
@@ -17,6 +17,7 @@ def predict(
     keep: Annotated[
         list[str] | None, typer.Option(metavar="COL", help="A column to copy to the output. May be repeated.")
     ] = None,
+    cost: costs.CostOption = None,
     sheet: options.Sheet = None,
     decimal: options.Decimal = None,
     header: options.Header = None,
@@ -29,7 +30,7 @@ def predict(
     from gmmnet.tasks import inputs, predictions
 
     output = check_table_output("predict", output, model, table)
-    loaded = storage.load(model)
+    loaded = costs.applied(storage.load(model), cost)
     with inputs.open_for(
         loaded, inputs.TableArgument(table, sheet, decimal, header, missing), keep=keep or ()
     ) as data:
@@ -90,6 +91,7 @@ def evaluate(
     table: options.TablePath,
     as_json: options.AsJson = False,
     target: options.TargetColumn = None,
+    cost: costs.CostOption = None,
     sheet: options.Sheet = None,
     decimal: options.Decimal = None,
     header: options.Header = None,
@@ -100,7 +102,7 @@ def evaluate(
     from gmmnet.cli import descriptions
     from gmmnet.tasks import inputs
 
-    loaded = storage.load(model)
+    loaded = costs.applied(storage.load(model), cost)
     with inputs.open_for(
         loaded, inputs.TableArgument(table, sheet, decimal, header, missing), target
     ) as data:
@@ -117,6 +119,7 @@ def report(
     table: options.OptionalTablePath = None,
     target: options.TargetColumn = None,
     keep: options.Naming = None,
+    cost: costs.CostOption = None,
     sheet: options.Sheet = None,
     decimal: options.Decimal = None,
     header: options.Header = None,
@@ -129,7 +132,7 @@ def report(
 
     outputs.check_destination(output, model, table)
     outputs.check_suffix(output, ".html", "report writes an HTML page")
-    loaded = storage.load(model)
+    loaded = costs.applied(storage.load(model), cost)
     if table is None:
         write_page(loaded, output, None, model.name)
     else:

@@ -60,7 +60,7 @@ class DriftCounter:
         if header.profile is None:
             raise RefusalError(
                 "This model holds no profile of its training table, so it cannot tell drift. "
-                "A model that this release of gmmnet has fitted holds one."
+                "Fit it afresh with this release of gmmnet."
             )
         self._columns, self._profile = header.columns, header.profile
         self._counts = [np.zeros(len(own.shares)) for own in self._profile.columns]

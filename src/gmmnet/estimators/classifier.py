@@ -40,6 +40,9 @@ class MixtureClassifier(ClassifierMixin, MixtureEstimator):
         Tune the mixture to classify. Turn it off for calibrated densities.
     priors : "balanced", dict, pandas Series or array-like, optional
         Class probabilities: equal, by label, or in the order of `classes_`. By default they are learnt.
+    costs : dict, optional
+        The cost of missing each class, by label, and 1 where not given. `predict` then gives the label of
+        least expected cost. The fit and the probabilities stay as they are.
     contamination : float or None, default=0.01
         The share of ordinary rows that `outlier` flags. With None there is no threshold.
     max_iter : int, default=100
@@ -85,6 +88,7 @@ class MixtureClassifier(ClassifierMixin, MixtureEstimator):
         shrinkage: str | float = Settings.shrinkage,
         tune: bool = Settings.tune,
         priors: Mapping[Any, float] | ArrayLike | str | None = Settings.priors,
+        costs: Mapping[Any, float] | None = Settings.costs,
         contamination: float | None = Settings.contamination,
         max_iter: int = Settings.max_iter,
         tol: float = Settings.tol,
@@ -113,6 +117,7 @@ class MixtureClassifier(ClassifierMixin, MixtureEstimator):
         )
         self.tune = tune
         self.priors = priors
+        self.costs = costs
         self.max_bytes = max_bytes
         self.dtype = dtype
 
@@ -143,7 +148,7 @@ class MixtureClassifier(ClassifierMixin, MixtureEstimator):
         return self
 
     def predict(self, X: Any) -> Any:
-        """(rows,): the most probable class."""
+        """(rows,): the most probable class or, with `costs`, the one of least expected cost."""
         return self._score(Mixture.predict, X)
 
     def predict_proba(self, X: Any) -> Any:
@@ -197,7 +202,7 @@ def _right_answers(mixture: Mixture, n_jobs: int | None, chunk: Chunk) -> tuple[
 
 
 def _for_classes_seen(settings: Settings, seen: np.ndarray, declared: np.ndarray | None) -> Settings:
-    """Leave out of the counts and the priors the classes that are yet to come."""
+    """Leave out of the counts, the priors and the costs the classes that are yet to come."""
     labels, counts, priors = seen.tolist(), settings.n_components, settings.priors
     if isinstance(counts, Mapping):
         counts = {label: counts[label] for label in labels if label in counts}
@@ -210,4 +215,6 @@ def _for_classes_seen(settings: Settings, seen: np.ndarray, declared: np.ndarray
     if isinstance(priors, Mapping) and labels and all(label in priors for label in labels):
         total = sum(priors[label] for label in labels)
         priors = {label: priors[label] / total for label in labels}
-    return replace(settings, n_components=counts, priors=priors)
+    if isinstance(costs := settings.costs, Mapping):
+        costs = {label: costs[label] for label in labels if label in costs}
+    return replace(settings, n_components=counts, priors=priors, costs=costs)

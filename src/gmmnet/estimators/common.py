@@ -122,7 +122,9 @@ class MixtureEstimator(RowScorer):
 
     def _settings(self) -> Settings:
         given = self.get_params(deep=False)
-        by_class = {name: by_label(given[name]) for name in ("n_components", "priors") if name in given}
+        by_class = {
+            name: by_label(given[name]) for name in ("n_components", "priors", "costs") if name in given
+        }
         return Settings(**given | by_class)
 
     def _columns(self) -> Columns:

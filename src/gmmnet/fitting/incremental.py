@@ -82,7 +82,10 @@ class StreamSummary:
 
     def fit(self, kind: ModelKind, settings: Settings) -> Fit:
         fit = self._fit(kind, settings)
-        return self.earlier.kept_inside(fit) if self.earlier else fit
+        if self.earlier is None:
+            return fit
+        # The stand-ins are Gaussian, so beside their profile every real table would seem to have drifted.
+        return self.earlier.kept_inside(replace(fit, mixture=fit.mixture.replace(profile=None)))
 
     def _fit(self, kind: ModelKind, settings: Settings) -> Fit:
         """The fit of all the rows while they are all in the sample. After that, a class with one component

@@ -5,6 +5,7 @@ from gmmnet.fitting.budget import size_limit
 from gmmnet.fitting.description import announce
 from gmmnet.fitting.engine import blas_threads
 from gmmnet.fitting.prepare.prepared import prepare
+from gmmnet.fitting.profiling import profile_of
 from gmmnet.fitting.record import record
 from gmmnet.fitting.selection import select
 from gmmnet.fitting.settings import Settings
@@ -16,6 +17,7 @@ from gmmnet.scoring.choice import falls_back
 @falls_back
 def fit(table: SurveyedTable, goal: Goal, settings: Settings) -> Fit:
     """Choose a model on the table's sample, then fit that choice to every row."""
+    costs = settings.class_costs(table.classes)
     with blas_threads(table.columns.width):
         data = prepare(table, goal.column_rules, settings)  # levels, warps, wild cells, standard units
         limit = size_limit(settings)  # admits everything unless a size was asked for
@@ -29,5 +31,7 @@ def fit(table: SurveyedTable, goal: Goal, settings: Settings) -> Fit:
             if limit.holds(mixture):  # only a finished model's size is certain
                 account = record(trial, result, model, mixture) | limit.notes(trial, mixture)
                 announce(account)
-                return Fit.of(mixture.replace(metadata={"fit": account}), trial, result)
+                profile = profile_of(table, trial.data.scaling.encoder, mixture.header.columns).to_fields()
+                mixture = mixture.replace(metadata={"fit": account}, profile=profile, costs=costs)
+                return Fit.of(mixture, trial, result)
     raise limit.refusal()

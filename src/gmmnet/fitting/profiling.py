@@ -10,7 +10,11 @@ import numpy as np
 
 from gmmnet.columns import Columns
 from gmmnet.columns.profile import ColumnProfile, Profile, bin_totals
+from gmmnet.fitting.prepare.encoder import Encoder
+from gmmnet.fitting.table.survey import SurveyedTable
 
+_ROWS = 2_000, 20_000  # the fewest and the most that are read of a longer sample
+_MOST_CELLS = 2**21
 _QUANTILES = np.array([0.01, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.99])
 _LEEWAYS = np.minimum(0.02, np.minimum(_QUANTILES, 1 - _QUANTILES) / 2)  # within which an edge is made round
 _LONE_ROWS = 2  # at each end, which the range leaves out
@@ -20,32 +24,25 @@ _SINGLE = 2e-7  # of a number, within which float32 may have moved it
 _SHARE_DIGITS = 5
 
 
-def profile_of(columns: Columns, rows: np.ndarray, weights: np.ndarray) -> Profile:
-    """From encoded rows, and (r,) how many rows of the table each stands for."""
-    tame = np.sort(columns.blanking.without_wild(np.asarray(rows, np.float64)).T, axis=1)
+def profile_of(table: SurveyedTable, encoder: Encoder, columns: Columns) -> Profile:
+    """Of the table's sample, in the fitted model's `columns`."""
+    rows, weights = table.sample.rows, table.sample.weights
+    if len(rows) > (most := max(_ROWS[0], min(_ROWS[1], _MOST_CELLS // columns.width))):
+        chosen = np.random.default_rng(table.seed).choice(len(rows), most, replace=False)
+        rows, weights = rows[chosen], weights[chosen]
+    rows, weights = np.asarray(encoder.encoded(rows), np.float64), weights / weights.max()
+    tame = np.sort(columns.blanking.without_wild(rows).T, axis=1)
     outlines = [
         ColumnProfile(()) if index in columns.levels else _outline(cells[np.isfinite(cells)])
         for index, cells in enumerate(tame)
     ]
-    return _with_shares(Profile(0, tuple(outlines)), columns, rows, weights)
-
-
-def extended(profile: Profile, columns: Columns, rows: np.ndarray, weights: np.ndarray) -> Profile:
-    """With more rows counted into the same bins."""
-    return _with_shares(profile, columns, rows, weights) if weights.any() else profile
-
-
-def _with_shares(earlier: Profile, columns: Columns, rows: np.ndarray, weights: np.ndarray) -> Profile:
-    weights = weights / weights.max()
-    worth = float(weights.sum() ** 2 / (weights**2).sum())  # uneven weights tell less than as many rows
-    totals = bin_totals(
-        columns, [own.edges for own in earlier.columns], rows, weights * worth / weights.sum()
+    totals = bin_totals(columns, [own.edges for own in outlines], rows, weights / weights.sum())
+    profiles = (
+        replace(own, shares=tuple(shares.round(_SHARE_DIGITS).tolist()))
+        for own, shares in zip(outlines, totals, strict=True)
     )
-    profiles = []
-    for own, counts in zip(earlier.columns, totals, strict=True):
-        shares = (counts + earlier.rows * np.array(own.shares or 0)) / (earlier.rows + worth)
-        profiles.append(replace(own, shares=tuple(shares.round(_SHARE_DIGITS).tolist())))
-    return Profile(round(earlier.rows + worth, 1), tuple(profiles))
+    worth = float(weights.sum() ** 2 / (weights**2).sum())  # uneven weights tell less than as many rows
+    return Profile(round(worth, 1), tuple(profiles))
 
 
 def _outline(cells: np.ndarray) -> ColumnProfile:

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from gmmnet.base import fields
 from gmmnet.base.errors import RefusalError
 from gmmnet.covariance import FAMILIES
+from gmmnet.header import Header
 
 _WIDE = 64  # columns
 
@@ -29,6 +30,7 @@ class Settings:
     shrinkage: str | float = "auto"
     tune: bool = True
     priors: Mapping[Any, float] | ArrayLike | str | None = None
+    costs: Mapping[Any, float] | None = None
     contamination: float | None = 0.01
     max_iter: int = 100
     tol: float = 1e-3
@@ -64,6 +66,12 @@ class Settings:
             counts = [self.n_components] * len(classes)
         ceiling = self.max_components or np.iinfo(np.int32).max
         return np.array([min(count, ceiling) for count in counts])
+
+    def class_costs(self, classes: np.ndarray) -> list[float] | None:
+        """The header's field. They take no part in the fit, but are checked before it starts."""
+        if self.costs is None:
+            return None
+        return Header.from_fields(1, classes).costs_by_class(self.costs)
 
     def class_priors(self, classes: np.ndarray) -> np.ndarray | None:
         """(c,) the given priors in the order of `classes`, or None if they are to be learnt."""

@@ -16,6 +16,7 @@ from gmmnet.network import Network
 from gmmnet.tables import TableBatch, arrow, coded_column, csv_header, csv_rows
 from gmmnet.tables.names import quote
 from gmmnet.tables.writing import Column
+from gmmnet.tasks.drift import DriftNotice
 from gmmnet.tasks.inputs import ModelTable
 
 _CELLS_AT_ONCE = 2**18  # of output, for each thread
@@ -62,7 +63,9 @@ def _in_order(
 
 def _batches(model: Model, data: ModelTable) -> Iterator[TableBatch]:
     warn_of_blanks, most = isinstance(model, Network), model.most_blanks if isinstance(model, Network) else 0
+    drift = DriftNotice(model.header)
     for batch in data.batches(f"Labelling {data.table.name}", data.kept):
+        drift.add(batch.rows)
         if warn_of_blanks and (blank := np.isnan(batch.rows).sum(axis=1) > most).any():
             warn_of_blanks = False
             _notify(
@@ -73,6 +76,7 @@ def _batches(model: Model, data: ModelTable) -> Iterator[TableBatch]:
                 batch.row_numbers[blank.argmax()],
             )
         yield from batch.split(max(1, _CELLS_AT_ONCE // (len(model.classes) + 3)))
+    drift.announce()
 
 
 def kept_names(kept: list[str], results: list[str]) -> list[str]:
@@ -108,28 +112,30 @@ def _results(model: Model, rows: np.ndarray) -> dict[str, Column]:
     rows = model.header.columns.as_encoded(rows)
     if isinstance(model, Mixture):
         log_density = model.score_samples(rows, n_jobs=1)
-        results = (
-            {}
-            if model.header.kind == "density"
-            else _by_class(model, "p_", model.predict_proba(rows, n_jobs=1))
-        )
+        results = {}
+        if model.header.kind != "density":
+            shares, costs = model.predict_proba(rows, n_jobs=1), model.header.costs
+            results = _by_class(
+                model, "p_", shares, (shares if costs is None else shares * costs).argmax(axis=1)
+            )
         results["log_density"] = log_density
         if model.outlier_threshold is not None:
             results["outlier"] = model.outlier_scores(rows, 1, log_density) < model.outlier_threshold
         return results
     if model.output == "raw":
-        return _by_class(model, "score_", model.scores(rows))
+        return _by_class(model, "score_", scores := model.scores(rows), scores.argmax(axis=1))
     log_joint = model.log_joint(rows)
     log_density = logspace.log_sum_exp(log_joint)
     if model.header.kind == "density" and model.outlier_threshold is not None:
         outlier = model.compared_scores(rows, log_joint) < model.outlier_threshold
         results = {"log_density": log_density, "outlier": outlier}
     else:
-        results = _by_class(model, "p_", logspace.softmax(log_joint)) | {"log_density": log_density}
+        results = _by_class(model, "p_", logspace.softmax(log_joint), model.best_classes(rows, log_joint))
+        results["log_density"] = log_density
     return results | {"certified": model.are_certified(rows, log_joint)}
 
 
-def _by_class(model: Model, prefix: str, scores: np.ndarray) -> dict[str, Column]:
+def _by_class(model: Model, prefix: str, scores: np.ndarray, best: np.ndarray) -> dict[str, Column]:
     labels = [str(label) for label in model.classes.tolist()]
     columns = {prefix + label: column for label, column in zip(labels, scores.T, strict=True)}
-    return {"label": coded_column(labels, scores.argmax(axis=1))} | columns
+    return {"label": coded_column(labels, best)} | columns
