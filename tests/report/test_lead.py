@@ -122,3 +122,17 @@ def test_costs_move_the_labels_and_the_baseline_but_not_the_calibration():
     assert (gmmnet.reasons(model, X[:50])["label"] == model.predict(X[:50])).all()
     text = Page(render(model, [(X, coded(y))], title="m")).text
     assert f"The model beats the baseline. Its mistakes cost {totals.cost:.3g} a row." in text
+
+
+def test_a_respelt_column_is_announced_on_the_page_and_marked_in_the_ranking(tmp_path):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"plan": rng.choice(["yes", "no"], 400), "spend": rng.normal(size=400)})
+    y = (frame.plan == "yes") ^ (rng.random(400) < 0.1)
+    model = gmmnet.MixtureClassifier(n_components=1, tune=False).fit(frame, y)
+    texts = []
+    for table in (frame, frame.replace({"yes": "on", "no": "off"})):
+        gmmnet.write_report(model, tmp_path / "page.html", table, y)
+        texts.append(Page((tmp_path / "page.html").read_text()).text)
+    assert "drifted" not in texts[0]
+    assert "1 column is not as in training" in texts[1]
+    assert "plan drifted" in texts[1]

@@ -22,7 +22,7 @@ _STEPS = (
     "verify digits.gmmnet digits.onnx --data test.csv",
     "report digits.gmmnet test.csv -o report.html",
 )
-_OTHER_TABLES = "Beside them are flowers.csv, the irises of Anderson and Fisher, and a made-up customers.csv."
+_OTHER_TABLES = "Beside them are flowers.csv, the irises of Anderson and Fisher, and some made-up customers."
 _FOLDER = Path("gmmnet-demo")
 
 

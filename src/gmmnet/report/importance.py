@@ -18,7 +18,7 @@ _MOST_MULTIPLICATIONS = 2e10
 _FEWEST_GROUPING_ROWS = 50  # in fewer, columns would seem to repeat one another by chance
 _CUTS = np.arange(1, 10) / 10
 _FEWEST_BAND_ROWS = 10
-_LEAST_SHIFT = 0.02  # of a probability, for a band to be worth naming
+_LEAST_PULL = 0.06  # of the labels' spread, for a column's direction to be worth naming
 
 
 @dataclass(frozen=True)
@@ -62,10 +62,11 @@ def by_points(mixture: Mixture, rows: np.ndarray) -> ColumnRanking:
         parts.append(np.exp(known))
         last += ((np.exp(without) - parts[-1][:, None]) ** 2).sum(axis=(0, 2)) / (2 * len(rows))
     probabilities, ranked = np.concatenate(parts), []
+    least = _LEAST_PULL * math.sqrt(max(1 - (probabilities.mean(axis=0) ** 2).sum(), 0) / 2)
     for group, moved in zip(groups, np.sqrt(last).tolist(), strict=True):
         alones = [_alone(_bins(columns, at, rows[:, at]), probabilities) for at in group]
         alone, lead = max(alones), group[int(np.argmax(np.round(alones, 3)))]
-        leaning = _leaning(columns, lead, rows[:, lead], probabilities) if alone >= _LEAST_SHIFT else None
+        leaning = _leaning(columns, lead, rows[:, lead], probabilities) if alone > least else None
         names = tuple(map(columns.shown_name, group))
         ranked.append(RankedGroup(names, (alone + moved) / 2, alone, moved, leaning))
     return ColumnRanking(sorted(ranked, key=lambda group: -group.size), len(rows))
@@ -124,7 +125,7 @@ def _leaning(columns: Columns, position: int, cells: np.ndarray, probabilities: 
         # Of two classes, the rarer is the one that people ask about, whichever way it moves.
         favours = int(overall.argmin() if len(overall) == 2 else (inside - outside).argmax())
         shift = abs(inside[favours] - outside[favours])
-        if shift >= _LEAST_SHIFT and (explained := size * (len(cells) - size) * shift**2) > best:
+        if (explained := size * (len(cells) - size) * shift**2) > best:
             name = columns.shown_name(position)
             best, leaning = explained, Leaning(name, band, favours, inside[favours], outside[favours])
     return leaning

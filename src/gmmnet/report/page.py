@@ -9,6 +9,7 @@ import numpy as np
 
 from gmmnet import __version__, compiler
 from gmmnet.base import progress
+from gmmnet.deciding.drifting import DriftCounter
 from gmmnet.fitting.description import describe
 from gmmnet.mixture import Mixture
 from gmmnet.models import Model, fit_record, has_class_scores
@@ -41,8 +42,15 @@ def render(
     draws from the model, and the page gives no accuracy. `spare_columns` are the table's that are no input.
     A listed row is named by its typed cells in the `kept` columns.
     """
-    sampler = Sampler(model)
-    totals = evaluate(model, sampler.watch(batches or ()))
+    sampler, counter = Sampler(model), DriftCounter(model.header) if model.header.profile else None
+
+    def watched(batch: Batch) -> Batch:
+        sampler.add(batch)
+        if counter:
+            counter.add(batch[0])
+        return batch
+
+    totals = evaluate(model, map(watched, batches or ()))
     evaluation, sample = (totals, sampler.sample) if totals.rows else (None, drawn_sample(model))
     template = _environment().get_template("page.html.jinja")
     with progress.task("Drawing the report"):
@@ -51,6 +59,7 @@ def render(
             table=table,
             spare_columns=spare_columns,
             kept=kept,
+            drifted=counter.result().changes if counter else (),
             cards=card_lists(model, totals),
             reasons_key=reasons.KEY,
             version=__version__,
@@ -149,6 +158,7 @@ def _environment() -> jinja2.Environment:
         of=_count_of,
         short=lambda text: shorten(text, listings.MATRIX_LETTERS),
         percent=wording.percent,
+        rough=lambda share: f"{share:.0%}" if share >= 0.1 else f"{share:.1%}",
         ceiling=wording.ceiling,
         real=_real,
         printable=printable,

@@ -1,6 +1,5 @@
 """The few thousand rows that the pictures show, taken from a table of any size or drawn from the model."""
 
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -45,12 +44,6 @@ class Sampler:
             self._columns.as_encoded(np.concatenate([self.sample.rows, rows[entering]])[kept]),
             np.concatenate([self.sample.truth, truth[entering]])[kept],
         )
-
-    def watch(self, batches: Iterable[Batch]) -> Iterator[Batch]:
-        """The same batches, sampled on their way to another reader."""
-        for batch in batches:
-            self.add(batch)
-            yield batch
 
 
 def drawn_sample(model: Model) -> Sample:

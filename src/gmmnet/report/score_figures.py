@@ -99,8 +99,9 @@ def draw_gains(ax: Axes, evaluation: Evaluation) -> None:
         ax.plot(
             found / gains.found[-1], found / given, "o", color=RED, clip_on=False, label="The model’s labels"
         )
-    ax.set(xlim=(0, 1.01), ylim=(0, 1.03))
+    ax.set(xlim=(0, 1.01), ylim=(0, min(1.03, max(0.1, 1.5 * ax.dataLim.ymax))))
     for axis in (ax.xaxis, ax.yaxis):
+        axis.set_major_locator(MaxNLocator(6, steps=ROUND_STEPS))
         axis.set_major_formatter(PercentFormatter(1, decimals=0))
     ax.legend(frameon=False, labelcolor=INK, fontsize=9.5, loc="best")
     dress(ax, "Recall: the share of the class that is found", "Precision: picks that are right")

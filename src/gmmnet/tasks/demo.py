@@ -10,7 +10,7 @@ from gmmnet.base.errors import RefusalError
 from gmmnet.tables import csv_header, csv_rows
 from gmmnet.tasks import outputs
 
-_TABLES = ("train.csv", "test.csv", "customers.csv", "flowers.csv")
+_TABLES = ("train.csv", "test.csv", "customers.csv", "customers-test.csv", "customers-now.csv", "flowers.csv")
 FILES = (*_TABLES, "digits.gmmnet", "predictions.csv", "digits.onnx", "report.html")
 _RECORD = ".gmmnet-demo"
 _TEST_SHARE = 0.3
@@ -44,7 +44,7 @@ def _checksums(folder: Path) -> dict[str, str]:
 
 
 def write_tables(folder: Path) -> None:
-    for name, columns in zip(_TABLES, (*_digits(), _customers(), _flowers()), strict=True):
+    for name, columns in zip(_TABLES, (*_digits(), *_customer_tables(), _flowers()), strict=True):
         with outputs.draft_of(folder / name) as draft:
             draft.write_bytes(csv_header([*columns]) + csv_rows([*columns.values()]))
 
@@ -56,15 +56,22 @@ def _digits() -> list[dict[str, np.ndarray]]:
     return [dict(zip(names, part.T, strict=True)) for part in (rows[held_out:], rows[:held_out])]
 
 
-def _customers(count: int = 600) -> dict[str, np.ndarray]:
+def _customer_tables() -> list[dict[str, np.ndarray]]:
+    """To fit, to test, and to decide on. The last has no labels yet, and its prices have risen."""
+    now = _customers(1000, 300, inflation=2)
+    del now["left"]
+    return [_customers(0, 600), _customers(600, 400), now]
+
+
+def _customers(first: int, count: int, inflation: float = 1) -> dict[str, np.ndarray]:
     """Made up, with what real tables have: names, text, blanks, a skewed amount and a rare class."""
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(first)
     plan = rng.choice(["basic", "family", "premium", ""], count, p=[0.4, 0.3, 0.25, 0.05])
-    spend = rng.lognormal(3 + 0.5 * (plan == "premium"), 0.8).round(2)
+    spend = (inflation * rng.lognormal(3 + 0.5 * (plan == "premium"), 0.8)).round(2)
     months = rng.integers(1, 72, count)
     leaves = rng.random(count) < np.where((plan == "basic") & (months < 30), 0.85, 0.02)
     return {
-        "name": np.array([f"Customer {row + 1}" for row in range(count)]),
+        "name": np.array([f"Customer {first + row + 1}" for row in range(count)]),
         "plan": plan,
         "months": months,
         "spend": np.where(rng.random(count) < 0.08, "", spend.astype(str)),
