@@ -29,7 +29,7 @@ def card_lists(model: Model, totals: Evaluation) -> dict[str, list[Card]]:
     reasoner = Reasoner(model) if isinstance(model, Mixture) and totals.rows else None
     examples = totals.examples.rows[:_MOST_EXAMPLES] if reasoner and len(model.classes) > 1 else []
     lists = {
-        "examples": sorted(examples, key=lambda row: (totals.predictions[row.predicted], row.predicted)),
+        "examples": sorted(examples, key=lambda row: (-row.size, totals.predictions[row.predicted])),
         "mistakes": totals.worst_mistakes.rows,
         "outliers": totals.worst_outliers.rows or totals.least_likely.rows[:_UNUSUAL_ROWS],
         "uncertain": totals.least_sure.rows,
