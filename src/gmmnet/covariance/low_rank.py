@@ -86,7 +86,7 @@ class Whiteners:
 
 
 class LowRankFamily(FullFamily):
-    """To its users it is "full". It has its own backends, and is fitted by `fitting/low_rank/`."""
+    """To its users it is "full". It has its own backends, and its own statistics in fitting."""
 
     name = "low-rank"
 
