@@ -138,7 +138,8 @@ def c_header(network, folder, batches):
     def run(rows):
         scores, shares = np.empty((2, len(rows), len(labels)), network.dtype)
         index = np.array([call("predict", *pair) for pair in zip(rows, scores, strict=True)], int)
-        valid = ~np.isinf(rows).any(axis=1) & (np.isnan(rows).sum(axis=1) <= network.most_blanks)
+        blank = np.isnan(network.header.blanking.without_wild(rows))
+        valid = ~np.isinf(rows).any(axis=1) & (blank.sum(axis=1) <= network.most_blanks)
         for column, levels in network.levels.items():
             valid &= np.isin(rows[:, column], np.arange(-1, len(levels)))
         assert ((index == -1) == ~valid).all()

@@ -22,7 +22,7 @@ def with_fences(mixture):
 def spoilt_rows(mixture, count, seed=0):
     """Rows, the same with NaN for each spoilt cell, and which have a wild one. A third have a code."""
     rng, columns = np.random.default_rng(seed), mixture.header.columns
-    rows = np.array(mixture.sample(count, random_state=0)[0])
+    rows = np.array(mixture.sample(count, random_state=0)[0], order="C")
     for at, (low, high) in columns.blanking.fences.items():
         rows[:, at] = rows[:, at].clip(0.99 * low + 0.01 * high, 0.01 * low + 0.99 * high)
     blanked, kinds = rows.copy(), np.arange(count) % 3

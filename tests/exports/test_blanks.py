@@ -141,6 +141,8 @@ def test_what_cannot_marginalise_is_refused(options):
         gmmnet.compile(random_mixture(0), **{"blanks": 2} | options)
 
 
-def test_a_plain_chain_is_refused(tmp_path):
-    with pytest.raises(RefusalError, match="cannot marginalise"):
-        gmmnet.export(case("plain", "full")[1], tmp_path / "model.onnx", plain=True)
+def test_a_plain_chain_is_that_of_complete_rows(tmp_path):
+    mixture, network, rows, _ = case("plain", "full", "float64")
+    gmmnet.export(network, tmp_path / "model.onnx", plain=True)
+    assert gmmnet.verify(mixture, tmp_path / "model.onnx").passed
+    assert "cannot be scored" in str(gmmnet.verify(mixture, tmp_path / "model.onnx", rows))

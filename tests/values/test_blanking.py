@@ -31,11 +31,12 @@ def test_a_mixture_scores_spoilt_cells_as_blank(name, dtype):
     assert (rows == given).all()
 
 
-def test_a_long_table_has_its_one_wild_cell_found_wherever_it_is():
+@pytest.mark.parametrize("order", "CF")
+def test_a_long_table_has_its_one_wild_cell_found_wherever_it_is(order):
     mixture = with_fences(PLAIN)
     rows = np.tile(PLAIN.means[0], (20_001, 1))
     for place in (0, 7777, 20_000):
-        spoilt = rows.copy()
+        spoilt = rows.copy(order)
         spoilt[place, 2] = 1e9
         assert np.flatnonzero(mixture.outlier(spoilt)).tolist() == [place]
         assert mixture.predict(spoilt)[place] == PLAIN.predict([rows[0] * [1, 1, np.nan, 1]])[0]

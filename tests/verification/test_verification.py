@@ -53,7 +53,7 @@ def assert_fails(verdict, fault):
 
 @pytest.mark.parametrize(("suffix", "plain"), FORMS)
 def test_a_right_file_passes_and_one_changed_weight_fails(suffix, plain, tmp_path):
-    rows = np.vstack([MIXTURE.sample(50, random_state=3)[0], [[np.nan, 0, 0]]])
+    rows = np.vstack([MIXTURE.sample(50, random_state=3)[0], [[np.inf, 0, 0]]])
     path = written(compiled(), tmp_path, suffix, plain)
     verdict = verify_file(MIXTURE, path, iter([rows[:20], rows[20:]]))
     given = dict(verdict.tallies)["rows given"]

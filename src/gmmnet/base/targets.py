@@ -3,7 +3,8 @@
 The functions are named rather than imported, so that nobody pays for a runtime that they do not need.
 """
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pkgutil import resolve_name
 from typing import Any
 
@@ -15,19 +16,22 @@ from gmmnet.base.files import StrPath, as_path
 class Target:
     writer: str  # (network, path)
     runner: str  # (path), to a context that gives a Runtime
-    plain_writer: str | None = None
+    forms: Mapping[str, str] = field(default_factory=dict)  # the writers of its other forms, by name
     only_dtype: str | None = None
     takes_integers: bool = False
 
     def function(self, role: str) -> Any:
-        return resolve_name(f"gmmnet.{getattr(self, role)}")
+        """The writer, the runner, or the writer of the form that has this name."""
+        return resolve_name(f"gmmnet.{self.forms.get(role) or getattr(self, role)}")
 
 
 OWN_SUFFIX = ".gmmnet"
 TARGETS = {
     OWN_SUFFIX: Target("storage:save", "exporters.runtime:open_network", takes_integers=True),
     ".onnx": Target(
-        "exporters.onnx.writer:write", "exporters.onnx.runner:open_file", "exporters.onnx.plain:write"
+        "exporters.onnx.writer:write",
+        "exporters.onnx.runner:open_file",
+        {"plain": "exporters.onnx.plain:write", "raw": "exporters.onnx.raw:write"},
     ),
     ".h": Target("exporters.c.header:write", "exporters.c.runner:open_file", takes_integers=True),
     ".tflite": Target(
@@ -35,6 +39,13 @@ TARGETS = {
     ),
 }
 EXPORT_SUFFIXES = tuple(suffix for suffix in TARGETS if suffix != OWN_SUFFIX)
+
+
+def form_of(plain: bool, raw: bool) -> str | None:
+    """The name of the form that a caller's options ask for, unless that is the usual one."""
+    if plain and raw:
+        raise RefusalError("A plain chain takes only numbers, so it cannot be raw. Leave one out.")
+    return "plain" if plain else "raw" if raw else None
 
 
 def target_of(path: StrPath, refusal: str, suffixes: tuple[str, ...] = tuple(TARGETS)) -> Target:

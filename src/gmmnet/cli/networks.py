@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from gmmnet.base.errors import RefusalError
+from gmmnet.base.targets import form_of
 from gmmnet.cli import console, costs, options
 
 if TYPE_CHECKING:
@@ -31,13 +32,21 @@ def compile(
     dtype: Annotated[
         str | None,
         typer.Option(
-            metavar="T", help="float32, float64, int16 or int8. By default float32, if it is enough."
+            metavar="T", help="float32, float64, int16 or int8. By default the fit's, or float32 if enough."
         ),
     ] = None,
     blanks: Annotated[
-        int | None, typer.Option(min=0, metavar="M", help="Score rows with up to this many blank numbers.")
+        str | None,
+        typer.Option(
+            metavar="M",
+            help="Score rows with up to M blank numbers; by default, as many as in training.",
+        ),
     ] = None,
     cost: costs.CostOption = None,
+    raw: Annotated[
+        bool,
+        typer.Option("--raw", help="Write ONNX with an input for each column, which takes text as it is."),
+    ] = False,
     plain: options.Plain = False,
     compare: Annotated[bool, typer.Option("--compare", help="List every network and its size.")] = False,
 ) -> None:
@@ -49,30 +58,35 @@ def compile(
 
     if output is None and not compare:
         raise RefusalError("Name the file to write with -o, or list the networks with --compare.")
-    target = output and delivery.checked_target(output, model, plain)
+    form, most = form_of(plain, raw), None if blanks in (None, "auto") else _blank_count(str(blanks))
+    if plain and most:
+        raise RefusalError("A plain chain cannot marginalise blanks. Leave out --plain or --blanks.")
+    target = output and delivery.checked_target(output, model, form)
     loaded = costs.applied(storage.load(model), cost)
     # The library has the defaults.
     budget: Any = {
         name: value for name, value in (("delta", delta), ("q", q), ("dtype", dtype)) if value is not None
     }
     if not isinstance(loaded, Mixture):
-        if budget or network or blanks or compare or output is None:
+        if budget or network or most or compare or output is None:
             raise RefusalError(
                 f"{model} is already a network. Give its mixture, or export it as it is with only -o FILE."
             )
-        _deliver(loaded, loaded, output, plain)
+        _deliver(loaded, loaded, output, form)
         return
-    if compare and blanks:
+    if compare and most:
         raise RefusalError("--compare lists networks without --blanks, which only the exact one can take.")
     if compare:
         console.say(*descriptions.comparison(compiler.compare(loaded, **budget)))
     if output and target:
-        _deliver(
-            delivery.compile_for(target, output.suffix, loaded, network, blanks=blanks or 0, **budget),
-            loaded,
-            output,
-            plain,
-        )
+        budget["blanks"] = 0 if plain else "auto" if most is None else most
+        _deliver(delivery.compile_for(target, output.suffix, loaded, network, **budget), loaded, output, form)
+
+
+def _blank_count(text: str) -> int:
+    if not text.isdecimal():
+        raise RefusalError(f"--blanks must be auto or a whole number from 0 up, not {text!r}.")
+    return int(text)
 
 
 def regions(
@@ -93,9 +107,10 @@ def regions(
     from gmmnet.regions import from_geojson
     from gmmnet.tasks import delivery
 
-    dtype = delivery.checked_target(output, shapes, plain).only_dtype
+    form = form_of(plain, raw=False)
+    dtype = delivery.checked_target(output, shapes, form).only_dtype
     compiled = from_geojson(shapes, network=network, margin=margin, error=error, label=label, dtype=dtype)
-    _deliver(compiled, compiled, output, plain)
+    _deliver(compiled, compiled, output, form)
 
 
 def verify(
@@ -114,7 +129,7 @@ def verify(
 ) -> None:
     """Run a file in its real runtime against its model.
 
-    The exit status is 1 if the file breaks its certificate.
+    The exit status is 1 if the file breaks its certificate, or cannot score the blanks in --data.
     """
     from gmmnet import storage, verification
     from gmmnet.tasks import inputs
@@ -131,11 +146,11 @@ def verify(
         raise typer.Exit(_VERIFICATION_FAILED)
 
 
-def _deliver(network: "Network", origin: "Model", output: Path, plain: bool) -> None:
+def _deliver(network: "Network", origin: "Model", output: Path, form: str | None) -> None:
     from gmmnet.cli.descriptions import network_summary
     from gmmnet.tasks.delivery import deliver
 
-    outcome = deliver(network, origin, output, plain)
+    outcome = deliver(network, origin, output, form)
     is_unrun = isinstance(outcome, Exception)
     console.say(*network_summary(network), "", f"Not verified. {outcome}" if is_unrun else str(outcome))
     if not (isinstance(outcome, Exception) or outcome.passed):

@@ -130,7 +130,9 @@ class Blanking:
         if not isinstance(rows, np.ndarray):
             return False
         (low, high), fold = self._typed_limits[rows.dtype.char == "f"], _FOLDED_CELLS // self.width
-        if fold > 1 and len(rows) >= 4 * fold and rows.flags.c_contiguous:
+        if len(rows) > _FOLDED_CELLS and rows.strides[0] == rows.itemsize:  # as a data frame's are
+            rows = np.stack([np.fmin.reduce(rows), np.fmax.reduce(rows)])
+        elif fold > 1 and len(rows) >= 4 * fold and rows.flags.c_contiguous:
             folded, rest = rows[len(rows) % fold :].reshape(-1, fold * self.width), rows[:fold]
             ends = (reduce(folded).reshape(fold, self.width) for reduce in (np.fmin.reduce, np.fmax.reduce))
             rows = np.concatenate([*ends, rest])

@@ -2,6 +2,7 @@
 
 import logging
 import math
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -71,6 +72,15 @@ class Rule:
     def value(self, cell: float) -> Any:
         """The reverse of `cell`, for a number or a level's code."""
         return self.levels.values[int(cell)] if self.levels else float(cell)
+
+    @property
+    def spellings(self) -> dict[str, int]:
+        """For an export that can only compare bytes: the texts of a categorical column that have a code."""
+        assert self.levels
+        declared = [form for mark in self.missing for form in (mark, spelling(mark), f"{spelling(mark)}.0")]
+        texts = [*self.levels.usual_spellings, *declared]
+        forms = (form for text in texts for form in (text, unicodedata.normalize("NFD", text)))
+        return {form: int(code) for form in forms if (code := self.cell(form)) != OTHER}
 
     def are_blank(self, column: Coded) -> np.ndarray:
         """(r,) for a categorical column. Its codes cannot tell, since a blank may be OTHER."""

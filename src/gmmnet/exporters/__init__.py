@@ -19,20 +19,20 @@ from gmmnet.network.activations import ACTIVATIONS
 __all__ = ["to_torch", "write"]
 
 
-def write(network: Network, path: StrPath, plain: bool = False) -> None:
+def write(network: Network, path: StrPath, form: str | None = None) -> None:
     """As `gmmnet.export`, but the file is not run."""
-    target = checked_target(network, path, plain)
+    target = checked_target(network, path, form)
     with atomic_output(path) as draft:
-        target.function("plain_writer" if plain else "writer")(network, draft)
+        target.function(form or "writer")(network, draft)
 
 
-def checked_target(network: Network, path: StrPath, plain: bool) -> Target:
+def checked_target(network: Network, path: StrPath, form: str | None) -> Target:
     """The target that the path names, if it can hold this network."""
     _check_exportable(network)
     target = target_of(path, f"Cannot export to {as_path(path).name}: end its name in", EXPORT_SUFFIXES)
     check_dtype(target, network.dtype.name, f"A {Path(path).suffix} file")
-    if plain and not target.plain_writer:
-        raise RefusalError(f"Only ONNX has a plain form. Leave out plain for {Path(path).name}.")
+    if form and form not in target.forms:
+        raise RefusalError(f"Only ONNX has a {form} form. Leave out {form} for {Path(path).name}.")
     if target.only_dtype not in (None, network.dtype.name):
         raise RefusalError(
             f"A {Path(path).suffix} file runs only in {target.only_dtype}, and rounding this {network.dtype} "

@@ -10,6 +10,7 @@ import numpy as np
 from gmmnet.base import fields
 from gmmnet.base.factors import Parallel, every_factor
 from gmmnet.columns import Columns
+from gmmnet.columns.levels import MISSING
 from gmmnet.header import HEADER_FIELDS, Header
 from gmmnet.integer.network import INTEGER_DTYPES
 from gmmnet.network import Network
@@ -36,6 +37,8 @@ class Description:
     class_thresholds: list[float] | None = None
     costs: list[float] | None = None
     blanks: int = 0  # the most blank numbers in a row that it scores
+    raw: bool = False  # whether it has an input for each column, with text as it is
+    kind_of_model: str = "classifier"
 
     @staticmethod
     def of(network: Network, plain: bool = False) -> "Description":
@@ -56,14 +59,15 @@ class Description:
             certificate=network.certificate,
             outlier_threshold=network.outlier_threshold,
             plain=plain,
-            values_per_row=values * (1 + network.most_blanks) ** 2,
+            values_per_row=values * (1 if plain else 1 + network.most_blanks) ** 2,
             products_per_row=dense if plain else factored or network.parameters,
             described=network.header.columns.described,
             class_thresholds=None
             if network.header.class_thresholds is None
             else network.header.class_thresholds.tolist(),
             costs=None if network.header.costs is None else network.header.costs.tolist(),
-            blanks=network.most_blanks,
+            blanks=0 if plain else network.most_blanks,
+            kind_of_model=network.header.kind,
         )
 
     @property
@@ -83,13 +87,13 @@ class Description:
     def to_fields(self) -> dict[str, Any]:
         """Plain values that JSON can hold."""
         stated = asdict(self) | {"classes": self.classes.tolist()}
+        stated["missing"] = [*dict.fromkeys([*MISSING, *self.layout.blanking.declared])]
         for name in ("class_thresholds", "costs"):
             if stated[name] is None:
                 del stated[name]
         if self.described is None:
             del stated["described"]
-            return stated
-        return stated | {"levels": {str(name): each for name, each in self.layout.levels_by_name.items()}}
+        return stated | ({"levels": _spelt(self.layout.levels_by_name)} if self.layout.levels else {})
 
     def to_json(self) -> str:
         return json.dumps(self.to_fields())
@@ -124,7 +128,14 @@ class Description:
             class_thresholds=None if by_class is None else by_class.tolist(),
             costs=None if header.costs is None else header.costs.tolist(),
             blanks=int(values.get("blanks", 0)),
+            raw=bool(values.get("raw")),
+            kind_of_model=header.kind,
         )
-        if description.to_fields().get("levels") != values.get("levels"):
+        if description.to_fields().get("levels", {}) != _spelt(values.get("levels", {})):
             raise ValueError("its two lists of levels differ")
         return description
+
+
+def _spelt(levels: dict[Any, list[Any]]) -> dict[str, list[Any]]:
+    """With the blank level as a CSV file has it."""
+    return {str(name): ["" if level is None else level for level in own] for name, own in levels.items()}

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +11,7 @@ from gmmnet import storage
 from gmmnet.base.errors import RefusalError
 from gmmnet.base.files import StrPath, as_path
 from gmmnet.base.targets import target_of
+from gmmnet.columns.blanking import Blanking
 from gmmnet.exporters.description import Description
 from gmmnet.integer.network import IntegerNetwork
 from gmmnet.integer.units import in_nats
@@ -48,8 +49,9 @@ class Runtime:
         """The rows as given, encoded, and few enough at a time to keep memory bounded."""
         description = self.description
         step = max(1, min(self.batch_values // description.values_per_row, _BATCH_VALUES // self._row_size))
+        with_codes = replace(description.layout, blanking=Blanking())  # which the file must read for itself
         for part in rows if isinstance(rows, Iterator) else [rows]:
-            table = description.layout.rows(part)
+            table = with_codes.rows(part)
             for start in range(0, len(table), step):
                 yield readout.with_blank_codes(description.layout, table[start : start + step])
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gmmnet.base.errors import RefusalError, import_extra
+from gmmnet.exporters.graphs.blanking import kept_cells
 from gmmnet.exporters.graphs.graph import in_order, rows_input
 from gmmnet.exporters.graphs.lowering import final_scores
 from gmmnet.exporters.graphs.spelling import Activations, spelled_out
@@ -78,7 +79,10 @@ class NetworkModule(torch.nn.Module):
         self._shifts = network.header.label_shifts.tolist()
         self.register_buffer("centre", torch.tensor(network.centre))
         rows, centred = (rows_input(len(network.centre), network.dtype) for _ in range(2))
-        values = in_order([final_scores(network, rows, centred, _ACTIVATIONS)])
+        read = rows, centred
+        if is_kept := kept_cells(network, rows.cast(network.dtype)):
+            read = rows.where(is_kept, math.nan), centred.where(is_kept, math.nan)
+        values = in_order([final_scores(network, *read, _ACTIVATIONS)])
         names = {value: f"{value.operation}_{position}" for position, value in enumerate(values)}
         names |= {rows: "rows", centred: "centred"}
         last_reader = {operand: value for value in values for operand in value.operands}

@@ -110,6 +110,8 @@ class IntegerNetwork(Network):
         """Every constant that it takes to run the network, by name."""
         columns, grid = self.header.columns, vars(self.grid)
         tables = {"grid_" + name: grid[name] for name in (grid if columns.warps else ("origins", "scales"))}
+        blanking = readout.blanking_tables(self.header.blanking, np.dtype(np.float32))
+        tables |= {"grid_" + name: table for name, table in blanking.items()}
         tables |= vars(self.whiteners) | vars(self.components) | {"gains": units.GAINS}
         if columns.levels:
             counts = np.zeros(columns.width, np.int16)
@@ -121,7 +123,7 @@ class IntegerNetwork(Network):
 
     def intervals(self, rows: np.ndarray) -> ScoreIntervals:
         columns, thresholds = self.header.columns, self.thresholds
-        points = self.grid.points(columns, rows)
+        points = self.grid.points(columns, self.header.blanking.without_wild(rows))
         is_valid, numbers, codes = (
             points[:, 0] != INVALID,
             points[:, columns.numeric],

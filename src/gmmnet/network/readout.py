@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gmmnet.columns import Columns
+from gmmnet.columns.blanking import Blanking
 from gmmnet.columns.levels import UNKNOWN
 
 
@@ -53,6 +54,19 @@ def are_scorable(columns: Columns, rows: np.ndarray, most_blanks: int = 0) -> np
     codes = rows[:, list(columns.levels)]
     are_codes = (codes >= UNKNOWN) & (codes < code_counts(columns)) & (codes == np.floor(codes))
     return (np.isnan(rows).sum(axis=1) <= most_blanks) & ~np.isinf(rows).any(axis=1) & are_codes.all(axis=1)
+
+
+def blanking_tables(blanking: Blanking, dtype: np.dtype) -> dict[str, np.ndarray]:
+    """The codes and fences as a header holds them."""
+    tables, largest = {}, float(np.finfo(dtype).max)
+    if blanking.codes:
+        least, greatest = blanking.spans.transpose(1, 0, 2)
+        ends = np.column_stack([least.min(axis=1), greatest.max(axis=1)])
+        tables["missing_columns"] = (least <= greatest).astype(np.uint8).ravel()
+        tables["missing_spans"] = ends.clip(-largest, largest).astype(dtype).ravel()
+    if blanking.fences:
+        tables["fences"] = blanking.limits.T.clip(-largest, largest).astype(dtype).ravel()
+    return tables
 
 
 def log_jacobian(columns: Columns, rows: np.ndarray) -> np.ndarray:

@@ -36,9 +36,10 @@ def verify_file(mixture: Mixture, path: StrPath, rows: Rows | None = None) -> Ve
             tallies = {"model samples": trial.on_samples()}
             advance(1)
             tallies["edge and far-out probes"] = trial.on_probes(advance)
-        if rows is not None:
-            tallies["rows given"] = trial.on_rows(rows)
         mismatches = identity.threshold_mismatches(runtime.description, mixture) + trial.coverage_faults()
+        if rows is not None:
+            tallies["rows given"], unscored = trial.on_given(rows)
+            mismatches += unscored
         bound, measure = (trial.certificate.delta, "error") if trial.certificate else (1.0, intervals.MEASURE)
         return Verdict(Path(path).name, runtime.name, bound, (*tallies.items(),), mismatches, measure)
 
@@ -61,6 +62,19 @@ class _Trial:
 
     def on_rows(self, rows: Rows) -> Tally:
         return sum((self._judge(batch).tally for batch in self.runtime.batches(rows)), Tally())
+
+    def on_given(self, rows: Rows) -> tuple[Tally, tuple[str, ...]]:
+        """Also says if the file turns away rows for their blanks, which the mixture would score."""
+        tally, unscored, needed, stated = Tally(), 0, 0, self.runtime.description
+        for batch in self.runtime.batches(rows):
+            tally += self._judge(batch).tally
+            blanks = np.isnan(stated.layout.blanking.without_codes(batch)).sum(axis=1)
+            unscored, needed = unscored + int((blanks > stated.blanks).sum()), max(needed, blanks.max())
+        fault = (
+            f"{unscored:,} of {tally.rows:,} rows have blanks and cannot be scored by the file, though the "
+            f"mixture can. Compile the exact network in floats, with --blanks {needed}."
+        )
+        return tally, (fault,) if unscored else ()
 
     def on_probes(self, advance: progress.Advance) -> Tally:
         """Fixed probes, and then a search for worse ones around the worst so far."""
@@ -126,12 +140,15 @@ class _Trial:
     def _judge(self, given: np.ndarray) -> Judgement:
         """The file scores the rows as it receives them, and the mixture as they were given."""
         columns, rows = self.mixture.header.columns, self.runtime.received(given)
-        is_scorable = readout.are_scorable(columns, rows, self.runtime.description.blanks)[:, None]
+        stated = self.runtime.description
+        read = stated.header.blanking.without_wild(rows)
+        is_scorable = readout.are_scorable(columns, read, stated.blanks)[:, None]
         exact = np.where(is_scorable, given, 0).astype(np.float64)
         exact[:, list(columns.levels)] = np.rint(exact[:, list(columns.levels)])
         truth = self.mixture.log_joint(columns.as_encoded(exact))
         # Rounding can carry a cell over a knot, which changes every class's score alike.
-        truth += (readout.log_jacobian(columns, rows) - readout.log_jacobian(columns, exact))[:, None]
+        exact[np.isnan(read)] = np.nan
+        truth += (readout.log_jacobian(columns, read) - readout.log_jacobian(columns, exact))[:, None]
         outputs = self.runtime.run(rows)
         if self.certificate is None:
             return intervals.judge_intervals(self.runtime.description, rows, outputs, truth)

@@ -40,6 +40,8 @@ def verify_export(network: Network, path: StrPath, rows: Rows | None = None) -> 
             probes = (
                 _probes(network, count) if columns.is_plain else column_probes.around(network, dtype, count)
             )
+        if columns.is_plain and columns.blanking and not isinstance(network, IntegerNetwork):
+            probes = np.concatenate([probes, column_probes.varied(columns, probes, dtype, count // 4)])
         if network.blanks:
             probes = np.concatenate(
                 [probes, column_probes.blanked(columns, probes[::2], network.blanks.most)]

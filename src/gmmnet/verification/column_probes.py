@@ -1,8 +1,9 @@
-"""Encoded rows that try every level, both sides of every knot, and the warps' tails."""
+"""Encoded rows that try every level and missing code, both sides of every knot and fence, and far tails."""
 
 import numpy as np
 
 from gmmnet.columns import Columns, Warp
+from gmmnet.columns.blanking import Blanking
 from gmmnet.columns.levels import UNKNOWN
 from gmmnet.network import Network
 
@@ -17,6 +18,8 @@ def varied(columns: Columns, starts: np.ndarray, dtype: str, most: int) -> np.nd
     values |= {
         index: _telling(warp, dtype) for index, warp in zip(columns.numeric, columns.warps, strict=False)
     }
+    for index, own in _blanking_values(columns.blanking, dtype).items():
+        values[index] = np.append(values.get(index, []), own)
     if not values:
         return np.empty((0, columns.width))
     places = np.repeat(list(values), [len(each) for each in values.values()])
@@ -54,6 +57,19 @@ def _scale(network: Network, index: int) -> float:
     rows = network.centre + np.outer(np.append(0, _STEPS), np.arange(len(network.centre)) == index)
     best = network.log_joint(network.header.columns.as_encoded(rows)).max(axis=1)
     return float(_STEPS[np.argmax(best[1:] < best[0] - _NOTICEABLE)])
+
+
+def _blanking_values(blanking: Blanking, dtype: str) -> dict[int, np.ndarray]:
+    """Each column's fences and missing codes, and the file's numbers on either side of them."""
+    ends = np.concatenate([blanking.limits, *blanking.spans])
+    with np.errstate(over="ignore"):
+        ends = ends.astype(dtype)
+    values = np.concatenate([ends, np.nextafter(ends, -np.inf), np.nextafter(ends, np.inf)])
+    # A runtime may flush the numbers beside zero.
+    are_telling = np.tile(np.isfinite(ends), (3, 1)) & (
+        (values == 0) | (np.abs(values) >= np.finfo(dtype).tiny)
+    )
+    return {index: np.unique(values[are_telling[:, index], index]) for index in sorted(blanking.positions)}
 
 
 def _telling(warp: Warp, dtype: str) -> np.ndarray:

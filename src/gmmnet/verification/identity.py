@@ -23,7 +23,12 @@ def mismatches(runtime: Runtime, model: Model) -> tuple[str, ...]:
         "list of costs": (stated.costs, model.costs and [*model.costs.values()]),
         "kind of output": tuple("raw" if raw else "class scores" for raw in (stated.output == "raw", is_raw)),
     }
-    if isinstance(model, Network):
+    own, theirs = model.header.blanking, stated.header.blanking
+    pairs["table of missing codes"] = theirs.codes, own.codes
+    # An integer network may leave out a fence that lies beyond its grid.
+    fenced = theirs.fences if stated.dtype in INTEGER_DTYPES else own.fences
+    pairs["table of fences"] = theirs.fences, {index: own.fences.get(index) for index in fenced}
+    if isinstance(model, Network) and not stated.plain:
         pairs["number of blanks"] = stated.blanks, model.most_blanks
     if isinstance(model, Network) and {stated.dtype, model.dtype.name} & {*INTEGER_DTYPES}:
         pairs["dtype"] = stated.dtype, model.dtype.name

@@ -29,7 +29,7 @@ def judge_intervals(
     description: Description, rows: np.ndarray, outputs: Outputs, truth: np.ndarray
 ) -> judge.Judgement:
     """As `judge_class_scores`. The error is the share of its room that the best score takes."""
-    finite = readout.are_scorable(description.layout, rows)
+    finite = readout.are_scorable(description.layout, description.header.blanking.without_wild(rows))
     low, logs, high, certified = (outputs[name] for name in ("low", "log_joint", "high", "certified"))
     shifts = description.header.label_shifts
     lows, ranks, highs = (units.weighed(scores, shifts) for scores in (low, logs, high))
@@ -59,7 +59,8 @@ def judge_intervals(
 
 def tally_bits(network: IntegerNetwork, runtime: Runtime, rows: np.ndarray, _bound: float) -> Tally:
     found, expected = runtime.run(rows), integer_outputs(network, rows)
-    finite, logs = readout.are_scorable(network.header.columns, rows), found["log_joint"]
+    finite = readout.are_scorable(network.header.columns, network.header.blanking.without_wild(rows))
+    logs = found["log_joint"]
     faults = {
         f"The output {name} is not the network's": (found[name] != own).reshape(len(rows), -1).any(axis=1)
         for name, own in expected.items()

@@ -31,6 +31,8 @@ def judge_class_scores(
     """Definition 1 with `bound` for delta. `truth` is ignored where a row is not finite, or has no code."""
     certificate = description.certificate
     assert isinstance(certificate, Certificate)
+    blanking = description.header.blanking
+    is_wild, rows = blanking.wild_cells(rows).any(axis=1), blanking.without_wild(rows)
     finite = readout.are_scorable(description.layout, rows, description.blanks)
     logs = _log_joint(description, rows, outputs, finite)
     slack = (_DECISION_ROUNDINGS + logs.shape[1]) * float(np.finfo(description.dtype).eps)
@@ -58,6 +60,8 @@ def judge_class_scores(
         is_marginal = finite & np.isnan(rows).any(axis=1)
         flags = outlier_faults(description, outputs, logs, slack, slack)
         faults |= {fault: wrong & ~is_marginal for fault, wrong in flags.items()}
+        if "outlier" in outputs and description.header.can_flag:
+            faults["A row with a wild cell is not an outlier"] = is_wild & ~outputs["outlier"]
     counted = count(finite, above.any(axis=1), errors, agreeing, faults, int(certified.sum()))
     return Judgement(counted, np.nan_to_num(np.maximum(errors, excesses) / bound, nan=np.inf))
 

@@ -67,7 +67,7 @@ class Verdict:
         if scored and tally.certified is not None:
             parts.append(f"{_share(tally.certified, scored)} certified")
         if tally.skipped:
-            parts.append(f"{tally.skipped:,} not finite")
+            parts.append(f"{tally.skipped:,} not scored")
         return f"{tally.rows:,} {name}: {', '.join(parts)}."
 
 

@@ -1,11 +1,13 @@
 """Puts an integer network together, and snaps a mixture to the one that its weights really hold."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from gmmnet.base import limits
 from gmmnet.base.errors import RefusalError
+from gmmnet.columns import Columns
 from gmmnet.compiler.arithmetic import FLOAT64
 from gmmnet.compiler.integer import bound
 from gmmnet.compiler.integer.placement import GRID_KEY, Placement
@@ -18,6 +20,7 @@ from gmmnet.compiler.integer.rounding import (
 )
 from gmmnet.compiler.whitening import Whitening
 from gmmnet.integer.components import NO_BOUND, IntegerComponents
+from gmmnet.integer.grid import EDGE, InputGrid
 from gmmnet.integer.network import IntegerNetwork
 from gmmnet.integer.units import FRACTION_BITS, PER_NAT, narrowest
 from gmmnet.mixture import Mixture
@@ -58,8 +61,16 @@ def integer_network(mixture: Mixture, dtype: np.dtype, **inherited: Any) -> Inte
             margins=narrowest(margins, np.uint16),
         ),
         certificate=IntervalCertificate(margins[:, ::2].max() / NO_BOUND, margins[:, 1::2].max() / PER_NAT),
-        **inherited,
+        **inherited | {"described": _without_idle_fences(columns, grid).described},
     )
+
+
+def _without_idle_fences(columns: Columns, grid: InputGrid) -> Columns:
+    """A cell off the grid makes an uncertified outlier anyway, so a fence there would only take bytes."""
+    blanking = columns.blanking
+    points = grid.points(columns, np.where(np.isfinite(blanking.limits), blanking.limits, 0))
+    fences = {at: ends for at, ends in blanking.fences.items() if points[:, at].tolist() != [-EDGE, EDGE]}
+    return replace(columns, blanking=replace(blanking, fences=fences))
 
 
 @np.errstate(all="ignore")

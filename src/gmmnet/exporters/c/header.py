@@ -17,7 +17,7 @@ from gmmnet.exporters.c.blanks import BlankLayout
 from gmmnet.exporters.description import Description
 from gmmnet.integer import components, grid, units
 from gmmnet.integer.network import IntegerNetwork
-from gmmnet.network import Network
+from gmmnet.network import Network, readout
 
 DESCRIPTION_MARK = "gmmnet-description:"
 MAX_CONSTANTS = 2**24  # a compiler needs some gigabytes for this many
@@ -88,6 +88,7 @@ def _contents(network: Network) -> tuple[str, Tables, dict[str, Any]]:
 def _float_contents(network: Network) -> tuple[str, Tables, dict[str, Any]]:
     stages, dtype, bounds = c_stages.stages(network), network.dtype, network.log_sum_exp_bounds
     column_tables = c_columns.tables(network.header.columns, dtype)
+    column_tables |= readout.blanking_tables(network.header.blanking, dtype)
     if blanks := BlankLayout.of(network, stages):
         column_tables |= blanks.tables
     tables = [network.centre, *(stage.table for stage in stages if stage.table is not None)]

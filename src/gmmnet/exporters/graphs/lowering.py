@@ -23,6 +23,7 @@ from gmmnet.base.factors import (
 )
 from gmmnet.columns import Columns
 from gmmnet.columns.levels import UNKNOWN
+from gmmnet.exporters.graphs.blanking import are_tame, kept_cells
 from gmmnet.exporters.graphs.blanks import BlankCells
 from gmmnet.exporters.graphs.graph import Value, constant, rows_input, weights
 from gmmnet.exporters.graphs.reach import safe_reach
@@ -37,11 +38,13 @@ _FAN_OUT = 32  # units for each column, from which a first layer's bias costs mo
 
 def named_outputs(network: Network, activations: Activations, sums_squares: bool = False) -> dict[str, Value]:
     """What a file gives for rows in the user's units. `sums_squares` is whether it has `row_squares`."""
-    rows = rows_input(len(network.centre), network.dtype)
+    rows = given = rows_input(len(network.centre), network.dtype)
+    if is_kept := kept_cells(network, given):
+        rows = given.where(is_kept, math.nan)
     scores = final_scores(network, rows, rows - constant(network.centre), activations, sums_squares)
     if network.output == "raw":
         return {"label": scores.row_argmax().look_up(network.classes), "scores": scores}
-    return _decisions(network, rows, scores)
+    return _decisions(network, given, rows, scores)
 
 
 def final_scores(
@@ -127,7 +130,8 @@ def _marginal_exponents(
     return _affine(summing, whitened * whitened) + gains
 
 
-def _decisions(network: Network, rows: Value, log_joint: Value) -> dict[str, Value]:
+def _decisions(network: Network, given: Value, rows: Value, log_joint: Value) -> dict[str, Value]:
+    """`rows` are the `given` ones, with NaN for each missing code and wild cell."""
     finite = log_joint.combine("maximum", float(np.finfo(network.dtype).min))
     best = finite.row_max()
     gaps = finite - best
@@ -150,6 +154,9 @@ def _decisions(network: Network, rows: Value, log_joint: Value) -> dict[str, Val
     if network.blanks:
         allowance = BlankCells.of(network.blanks, network.header.columns, rows).allowance(gaps.row_argmax())
         finite, best = finite + allowance, best + allowance
+    if network.blanks and network.header.blanking.fences and network.header.can_flag:
+        is_tame = are_tame(network.header.blanking, given)
+        finite, best = finite.where(is_tame, -math.inf), best.where(is_tame, -math.inf)
     if network.header.class_thresholds is not None:
         outputs["outlier"] = _all_below(finite, network.header.class_thresholds[None]).reshape()
     elif network.outlier_threshold is not None:

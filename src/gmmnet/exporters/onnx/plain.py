@@ -14,10 +14,7 @@ from gmmnet.network.activations import SOFTPLUS
 
 
 def write(network: Network, path: Path) -> None:
-    if network.blanks:
-        raise RefusalError(
-            "A plain chain cannot marginalise blanks. Leave out plain, or compile without blanks."
-        )
+    """The chain is that of complete rows, even if the network can marginalise blanks."""
     _check_softplus(network)
     _check_exponentials(network)
     width, dtype = len(network.centre), network.dtype
@@ -31,7 +28,8 @@ def write(network: Network, path: Path) -> None:
         values = values.linear(weights(np.eye(width, dtype=dtype)), weights(-network.centre))
     for matrix, bias, activation in network.dense_layers():
         values = spelled_out()[activation](values.linear(weights(matrix), weights(bias)))
-    writer.write_graph({"scores": values}, Description.of(network, plain=True), path)
+    model = writer.graph_model({"scores": values}, Description.of(network, plain=True))
+    path.write_bytes(model.SerializeToString())
 
 
 def _check_softplus(network: Network) -> None:

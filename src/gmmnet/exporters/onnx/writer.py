@@ -52,7 +52,11 @@ _OPERATORS: dict[str, tuple[str, dict[str, Any]]] = {
 
 
 def write(network: Network, path: Path) -> None:
-    write_graph(named_outputs(network, spelled_out(), sums_squares=True), Description.of(network), path)
+    path.write_bytes(network_model(network, Description.of(network)).SerializeToString())
+
+
+def network_model(network: Network, description: Description) -> onnx.ModelProto:
+    return graph_model(named_outputs(network, spelled_out(), sums_squares=True), description)
 
 
 def check_size(size: int) -> None:
@@ -60,7 +64,7 @@ def check_size(size: int) -> None:
     limits.check_limit(size, MAX_BYTES, "bytes in one ONNX file", remedy)
 
 
-def write_graph(outputs: dict[str, Value], description: Description, path: Path) -> None:
+def graph_model(outputs: dict[str, Value], description: Description) -> onnx.ModelProto:
     values = in_order(outputs.values())
     check_size(stored_bytes(values))
     names = {value: f"{value.operation}_{position}" for position, value in enumerate(values)}
@@ -83,7 +87,7 @@ def write_graph(outputs: dict[str, Value], description: Description, path: Path)
             model.graph.initializer.append(_tensor(names[value], value.detail))
     model.graph.output.extend(_declaration(name, value) for name, value in outputs.items())
     helper.set_model_props(model, {key: json.dumps(entry) for key, entry in description.to_fields().items()})
-    path.write_bytes(model.SerializeToString())
+    return model
 
 
 def _add_node(graph: onnx.GraphProto, value: Value, names: dict[Value, str]) -> None:
