@@ -45,7 +45,7 @@ def test_a_budget_reaches_the_fit_and_show_gives_the_trade_off(command):
     assert sorted(row.split()[0] for row in table) == ["diag", "full", "tied"]
     assert sum(row.endswith("chosen") for row in table) == 1
     assert "the smallest takes" in command(f"{line} 9 --target kind", status=2).err
-    assert "--target" in command(f"{line} 900", status=2).err
+    assert "of the 900 allowed" in command(f"{line} 900 --ignore kind").out
 
 
 @pytest.mark.usefixtures("mixture")

@@ -10,7 +10,7 @@ import pytest
 
 import export_runtimes as runtimes
 import gmmnet
-from gmmnet import MixtureClassifier, RefusalError
+from gmmnet import MixtureClassifier, MixtureDensity, RefusalError
 from gmmnet.fitting import sizes
 
 QUICK = {"tune": False, "shrinkage": 1.0, "n_jobs": 1}
@@ -137,6 +137,35 @@ def test_partial_fit_goes_on_within_the_budget():
 @pytest.mark.parametrize("dtype", [None, "int8"])
 def test_awkward_tables_keep_the_budget(X, y, dtype):
     assert device(MixtureClassifier(max_bytes=700, dtype=dtype, tune=False).fit(X, y))["bytes"] <= 700
+
+
+@pytest.mark.parametrize(
+    ("dtype", "contaminated"),
+    [
+        ("int16", False),
+        ("int16", True),
+        *(pytest.param(each, False, marks=pytest.mark.slow) for each in ("int8", None)),
+    ],
+)
+def test_a_density_keeps_its_budget_and_still_flags(dtype, contaminated, tmp_path):
+    X, fresh = table("tied")[0], table("tied", seed=1)[0]
+    options = {"dtype": dtype, "contaminated": contaminated, "contamination": 0.05, "shrinkage": 1.0}
+    fitted = MixtureDensity(max_bytes=420, **options).fit(X)
+    network = gmmnet.compile(fitted, dtype=dtype)
+    assert compiled_bytes(network, tmp_path) <= device(fitted)["bytes"] <= 420
+    assert 0.01 < network.outlier(fresh).mean() < 0.12
+    assert network.outlier(fresh * [1, 1, -1, 1, -1, 1]).mean() > 0.7  # only the correlations are wrong
+
+
+def test_level_names_count_towards_the_budget(tmp_path):
+    codes = np.arange(800) % 20
+    sizes = []
+    for prefix in ("s", "weather station number "):
+        frame = pd.DataFrame({"place": [f"{prefix}{code}" for code in codes]})
+        fitted = MixtureClassifier(1, max_bytes=2000, dtype="int16", **QUICK).fit(frame, codes % 2)
+        sizes.append(device(fitted)["bytes"])
+    assert sizes[1] - sizes[0] == 20 * 22
+    assert sizes[1] == compiled_bytes(gmmnet.compile(fitted, dtype="int16"), tmp_path)
 
 
 def test_int8_gives_the_snapped_mixture_and_its_change_in_error(tmp_path):

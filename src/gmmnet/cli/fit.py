@@ -63,11 +63,11 @@ def fit(
     ] = "auto",
     max_bytes: Annotated[
         int | None,
-        typer.Option(min=1, metavar="B", help="The most that the exact network's constants may take."),
+        typer.Option(min=1, metavar="B", help="The most that a C header's constants may take."),
     ] = None,
     dtype: Annotated[
         str | None,
-        typer.Option(metavar="T", help="That network's type: float32 (the default), float64, int16 or int8."),
+        typer.Option(metavar="T", help="That header's type: float32 (the default), float64, int16 or int8."),
     ] = None,
     tune: Annotated[bool, typer.Option(help="Tune the fitted mixture for accuracy.")] = True,
     contamination: Annotated[
@@ -99,8 +99,6 @@ def fit(
         raise RefusalError("--priors and --prior both set the priors. Give only one of them.")
     if (priors or prior or cost) and target is None:
         raise RefusalError("Priors and costs are for classes. Name the column of labels with --target.")
-    if (max_bytes or dtype) and target is None:
-        raise RefusalError("--max-bytes and --dtype are for a classifier. Name the labels with --target.")
     if contaminated and target is not None:
         raise RefusalError("--contaminated fits a density. Leave the labels out with --ignore, not --target.")
     shares = [*map(_labelled_share, prior or ())]

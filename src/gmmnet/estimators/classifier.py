@@ -59,10 +59,10 @@ class MixtureClassifier(ClassifierMixin, MixtureEstimator):
         Hold full covariances as one shared matrix and so many directions for each component. None keeps
         whole matrices. "auto" chooses by cross-validation from 64 columns up, and is otherwise None.
     max_bytes : int, optional
-        The most that the exact network's constants may take. The fit is the best by held-out loss that
-        keeps within it, and with `covariance_type="full"` it tries the cheaper families too.
+        The most that a C header's constants and level names may take. The fit is the best by held-out loss
+        that keeps within it, and with `covariance_type="full"` it tries the cheaper families too.
     dtype : {"float32", "float64", "int16", "int8"}, optional
-        That network's type, by default float32. With "int8" the mixture is snapped to what that can hold.
+        That header's type, by default float32. With "int8" the mixture is snapped to what that can hold.
 
     Attributes
     ----------

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
+from numpy.typing import DTypeLike
 from sklearn.base import DensityMixin
 
 from gmmnet.base.errors import RefusalError
@@ -19,8 +20,8 @@ _FEWEST_EXPECTED, _FAR_FEWER = 5, 0.5
 class MixtureDensity(DensityMixin, MixtureEstimator):
     """A Gaussian mixture of rows without labels, with its size chosen by cross-validation.
 
-    It takes the same inputs and parameters as `MixtureClassifier`, but for `tune`, `priors`, `max_bytes` and
-    `dtype`. `n_components` and `max_components` count the whole mixture.
+    It takes the same inputs and parameters as `MixtureClassifier`, but for `tune`, `priors` and `costs`.
+    `n_components` and `max_components` count the whole mixture.
 
     Parameters
     ----------
@@ -60,6 +61,8 @@ class MixtureDensity(DensityMixin, MixtureEstimator):
         warp: str | bool = Settings.warp,
         rank: str | int | None = Settings.rank,
         contaminated: bool = Settings.contaminated,
+        max_bytes: int | None = Settings.max_bytes,
+        dtype: DTypeLike | None = Settings.dtype,
     ) -> None:
         # scikit-learn reads the parameters off this signature, so it must list them all.
         super().__init__(
@@ -77,6 +80,8 @@ class MixtureDensity(DensityMixin, MixtureEstimator):
             rank=rank,
         )
         self.contaminated = contaminated
+        self.max_bytes = max_bytes
+        self.dtype = dtype
 
     @property
     def offset_(self) -> float | None:

@@ -77,11 +77,13 @@ def fewer(data: Prepared, counts: np.ndarray, total: int) -> np.ndarray:
     return counts
 
 
-def in_eight_bits(data: Prepared, mixture: Mixture) -> tuple[Mixture, dict[str, float]]:
-    """The snapped mixture, and its error on the labelled rows of the sample beside that of the original."""
+def in_eight_bits(data: Prepared, mixture: Mixture) -> tuple[Mixture, dict[str, float] | None]:
+    """The snapped mixture and, for a classifier, its error on the sample beside that of the original."""
     from gmmnet.compiler.integer.build import snapped
 
     batch, own = data.batch, snapped(mixture.with_whole_matrices(), np.dtype(np.int8))
+    if mixture.header.kind != "classifier":
+        return own, None
     labelled = batch.classes != UNLABELLED
     rows = np.asarray(data.scaling.encoded(batch.rows[labelled]))
 

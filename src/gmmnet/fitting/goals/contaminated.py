@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from gmmnet.covariance import FAMILIES
 from gmmnet.fitting.goals.prior_grid import DENSITY_BLUR
 from gmmnet.fitting.likelihood.em import Run
 from gmmnet.fitting.likelihood.starts import initial_statistics
@@ -40,7 +41,13 @@ class ContaminatedDensity:
         given = data.settings.component_counts(data.classes)
         counts = np.clip([len(data.batch.rows) // _ROWS_EACH], 1, most) if given is None else given
         check_size(data.family, 1, int(counts.sum()), len(data.shapes))
-        return [Candidate(data, counts, [counts])]
+        if data.settings.max_bytes is None:
+            return [Candidate(data, counts, [counts])]
+        # The first that fits will stand. The components share a covariance anyway, so it is held only once.
+        names = ("tied", "diag") if data.family.name == "full" else (data.family.name,)
+        forms = [data.in_family(FAMILIES[name]) for name in names]
+        sizes = [counts - cut for cut in range(counts.item())] if given is None else [counts]
+        return [Candidate(form, size, [size]) for form in forms for size in sizes]
 
     def evaluate(self, candidate: Candidate) -> Trial:
         """Held-out rows would hold anomalies too, so there is nothing to choose by."""
