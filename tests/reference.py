@@ -40,12 +40,12 @@ def warped_numbers_and_other_terms(mixture, X):
     state, terms = mixture.arguments, np.zeros((len(X), len(mixture.weights)))
     described, start = state["described"] or {"levels": [], "warps": [], "marked": []}, 0
     for entry in described["levels"]:
-        for code, value in enumerate(entry["values"]):
-            cells = X[:, entry["column"]]
-            terms[(cells == code) | (np.isnan(cells) & (value is None))] += state["log_levels"][
-                :, start + code
-            ]
-        start += len(entry["values"])
+        values, cells = entry["values"], X[:, entry["column"]]
+        codes = np.where(np.isnan(cells), values.index(None) if None in values else -1, cells)
+        for code in [*range(len(values)), *[-1] * entry["pools"]]:
+            terms[codes == code] += state["log_levels"][:, start]
+            start += 1
+        terms[codes == -1] += entry["other_log"]
     for column in described["marked"]:
         terms += state["log_levels"][:, start + np.isnan(X[:, column])].T
         start += 2

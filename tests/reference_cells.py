@@ -37,7 +37,7 @@ def support(mixture, X):
 
 def expected_and_surprise(mixture, X):
     X, described = np.asarray(X, np.float64), _described(mixture)
-    levels = {entry["column"]: entry["values"] for entry in described["levels"]}
+    levels = {entry["column"]: entry for entry in described["levels"]}
     numeric = [column for column in range(X.shape[1]) if column not in levels]
     warps = dict(zip(numeric, described["warps"], strict=False))
     found = np.empty((2, *X.shape))
@@ -49,14 +49,15 @@ def expected_and_surprise(mixture, X):
     return found
 
 
-def _of_level(mixture, row, column, values):
-    codes = [code for code, value in enumerate(values) if value is not None]
-    logs = _by_component(mixture, _swept(row, column, codes))
-    real = [place for place, code in enumerate(codes) if values[code] != "(rare)"]
-    likeliest = codes[real[logsumexp(logs[real], axis=1).argmax()]]
-    if row[column] not in codes:
+def _of_level(mixture, row, column, entry):
+    codes = [code for code, value in enumerate(entry["values"]) if value is not None]
+    logs, other = np.split(_by_component(mixture, _swept(row, column, [*codes, -1])), [len(codes)])
+    likeliest = codes[logsumexp(logs, axis=1).argmax()]
+    if row[column] not in (*codes, -1):
         return likeliest, 0
-    fractions = np.exp(logs[codes.index(row[column])] - logs.max(axis=0))
+    own = other[0] if row[column] == -1 else logs[codes.index(row[column])]
+    logs = np.vstack([logs, other - entry["other_log"]]) if entry["pools"] else logs
+    fractions = np.exp(own - logs.max(axis=0))
     return likeliest, np.sqrt(max(-2 * np.log(softmax(logsumexp(logs, axis=0)) @ fractions), 0))
 
 

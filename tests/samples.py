@@ -39,7 +39,7 @@ def mixed_mixture(
 ):
     """Text columns of these `sizes`, spread among numeric ones of which some are `marked`.
 
-    The first text column has a blank level, and the second a pooled one.
+    The first text column has a blank level, and in the second, training had other values.
     """
     rng, width = np.random.default_rng(seed), numbers + len(sizes)
     plain = random_mixture(seed, max(numbers, 1), components, family=family, **fields).arguments
@@ -49,11 +49,11 @@ def mixed_mixture(
         plain["means"], plain["covariances"] = plain["means"][:, :0], plain["covariances"][:, :0][..., :0]
     places = sorted(rng.choice(width, len(sizes), replace=False).tolist())
     levels = [
-        {"column": place, "values": [f"v{code}" for code in range(size)], "pooled": []}
+        {"column": place, "values": [f"v{code}" for code in range(size)], "other_log": -2.0}
         for place, size in zip(places, sizes, strict=True)
     ]
-    for entry, last, pooled in zip(levels, (None, "(rare)"), ([], ["odd", "odder"]), strict=False):
-        entry["values"][-1], entry["pooled"] = last, pooled
+    for entry, last in zip(levels, ([None], []), strict=False):
+        entry["values"][-1:], entry["pools"] = last, not last
     warps = [
         {
             "knots": (np.cumsum(rng.lognormal(0, 1.5, pieces)) * 10.0 ** rng.integers(-2, 4)).tolist(),

@@ -8,7 +8,7 @@ Nothing of gmmnet's is imported at the top, because `import gmmnet` loads this f
 """
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from importlib import import_module
 from importlib.machinery import ModuleSpec
 from types import ModuleType
@@ -32,6 +32,7 @@ _RETIRED = {
     *(f"gmmnet.fitting.{name}" for name in ("clustering", "clustering.recipe", "columns", "columns.encoder")),
 }
 _RENAMED = {"Clustering": "Fit", "Digest": "StreamSummary", "_Pending": "Pending"}
+_RARE = "(rare)"
 TYPE_KEY = "__type__"  # in the plain form of what an estimator has learnt
 
 
@@ -64,17 +65,31 @@ class RetiredModules:
         vars(module)["__getattr__"] = find
 
 
-def upgrade_description(description: dict[str, Any]) -> dict[str, Any]:
-    """The description of a model file or a pickled model, of any format, as today's."""
+def upgrade_plain(
+    description: dict[str, Any], tensors: dict[str, Any]
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The description and the tensors of a model file or a pickled model, of any format, as today's."""
     if description["format"] >= 3:
-        return description
+        return description, tensors
     is_mixture = description["model"] == "mixture"
     upgraded = description | _header_fields(description, description["labels" if is_mixture else "classes"])
     if (certificate := description.get("certificate")) and certificate["type"] == "mixture":
         certificate = {"float64_rows": False} | certificate
     if certificate:
         upgraded["certificate"] = certificate | {"crossable_knots": False}  # the network works it out again
-    return upgraded
+    if untuned := description.get("untuned"):
+        upgraded["untuned"] = untuned | {"described": _without_pooled(untuned["described"])}
+    old, tensors = _OldLevels(description.get("described")), dict(tensors)
+    for name, tensor in tensors.items():
+        if name.endswith("log_levels"):
+            tensors[name] = old.tables(tensor)
+        elif name == "integers.components.costs":
+            tensors[name] = old.costs(tensor)
+        elif old.pools and name == "layers.0.bias":
+            tensors[name] = old.hinge_biases(tensor)
+        elif old.pools and name.startswith("layers.1.") and name.endswith(".indices"):
+            tensors[name] = old.neighbours(tensor)
+    return upgraded, tensors
 
 
 def upgrade_arguments(state: dict[str, Any]) -> dict[str, Any]:
@@ -82,14 +97,107 @@ def upgrade_arguments(state: dict[str, Any]) -> dict[str, Any]:
     if "_layers" in state:  # the first release pickled a network's attributes
         state = {name.lstrip("_"): value for name, value in state.items()}
         state["metadata"] = json.loads(state["metadata"])
-    return state | _header_fields(state, state["labels" if "labels" in state else "classes"])
+    old = _OldLevels(state.get("described"))
+    state = state | _header_fields(state, state["labels" if "labels" in state else "classes"])
+    if state.get("log_levels") is not None:
+        state["log_levels"] = old.tables(state["log_levels"])
+    if (untuned := state.get("untuned")) and "log_levels" in untuned:
+        own = {
+            "described": _without_pooled(untuned["described"]),
+            "log_levels": old.tables(untuned["log_levels"]),
+        }
+        state["untuned"] = untuned | own
+    # The parts have only just been unpickled, so nothing else holds them yet.
+    if components := state.get("components"):
+        vars(components)["costs"] = old.costs(components.costs)
+    elif old.pools and (layers := state.get("layers")):
+        first = layers[1].factors[0]  # beside any ramps, the codes' branch comes last
+        gather = first.branches[-1][0] if hasattr(first, "branches") else first
+        vars(gather)["indices"] = old.neighbours(gather.indices)
+        vars(layers[0])["bias"] = old.hinge_biases(layers[0].bias)
+    return state
+
+
+class _OldLevels:
+    """Format 2 listed a column's rare values, and gave them the code of a level called "(rare)".
+
+    That level is now the other level, of code -1, so the values keep their scores though their text is gone.
+    Where there was none, -1 still adds nothing to a score.
+    """
+
+    def __init__(self, described: dict[str, Any] | None) -> None:
+        entries = described["levels"] if described else ()
+        self.sizes = [len(entry["values"]) for entry in entries]
+        self.rare = [entry["values"].index(_RARE) if _pools(entry) else None for entry in entries]
+        self.pools = any(rare is not None for rare in self.rare)
+
+    def tables(self, table: Any, columns: Iterable[int] | None = None) -> Any:
+        """(k, L), with the other level moved to the end of its column. The marks' `columns` count last."""
+        order: list[int] = []
+        for column in range(len(self.sizes)) if columns is None else columns:
+            size, rare = (self.sizes[column], self.rare[column]) if column < len(self.sizes) else (2, None)
+            order += [len(order) + code for code in sorted(range(size), key=lambda code: code == rare)]
+        return table[:, [*order, *range(len(order), table.shape[1])]]
+
+    def costs(self, costs: Any) -> Any:
+        """An integer network's, in which each column now starts with the other level."""
+        import numpy as np
+
+        order, first = [], 0
+        for size, rare in zip(self.sizes, self.rare, strict=True):
+            order += [
+                -1 if rare is None else first + rare,
+                *(first + code for code in range(size) if code != rare),
+            ]
+            first += size
+        return np.pad(costs, ((0, 0), (0, 1)))[:, np.array(order, int)]
+
+    def hinge_biases(self, biases: Any) -> Any:
+        """The first layer ends in each column's hinges, which must now start from a code one lower."""
+        shifts = [
+            rare is not None
+            for size, rare in zip(self.sizes, self.rare, strict=True)
+            for _ in range(size + 1)
+        ]
+        biases = biases.copy()
+        biases[len(biases) - len(shifts) :] += shifts
+        return biases
+
+    def neighbours(self, indices: Any) -> Any:
+        """The two hinges that make each one-hot unit of the second layer."""
+        order: list[int] = []
+        for size, rare in zip(self.sizes, self.rare, strict=True):
+            order += [len(order) + code + (rare is not None) for code in _new_codes(size, rare)]
+        return indices.reshape(-1, 2)[order].ravel()
+
+
+def _pools(entry: dict[str, Any]) -> bool:
+    return bool(entry["pooled"]) and len(entry["values"]) > 1
+
+
+def _new_codes(size: int, rare: int | None) -> list[int]:
+    return [-1 if code == rare else code - (rare is not None and code > rare) for code in range(size)]
+
+
+def _without_pooled(described: dict[str, Any] | None) -> dict[str, Any] | None:
+    """A column whose only level is "(rare)" keeps it as a word, since it says nothing either way."""
+    return described and described | {
+        "levels": [
+            {
+                "column": entry["column"],
+                "values": [value for value in entry["values"] if value != _RARE or not _pools(entry)],
+                "pools": _pools(entry),
+            }
+            for entry in described["levels"]
+        ]
+    }
 
 
 def _header_fields(old: dict[str, Any], labels: Any) -> dict[str, Any]:
     """Those that formats 1 and 2 lacked or held otherwise. They did not record the kind, so it is guessed."""
     metadata = dict(old["metadata"])
     is_clustered = metadata.pop("clustered", None) is True
-    described, table = old.get("described"), metadata.get("table")
+    described, table = _without_pooled(old.get("described")), metadata.get("table")
     if isinstance(table, dict) and isinstance(table.get("missing"), list | tuple) and table["missing"]:
         blanking = {"declared": [*table["missing"]], "codes": [], "fences": []}
         described = (described or {"levels": [], "warps": [], "marked": []}) | {"blanking": blanking}
@@ -127,6 +235,8 @@ def _plain(old: Any) -> Any:
     if not (isinstance(old, _Relic) or home.startswith("gmmnet.fitting.")):
         return mapped(_plain, old)
     fields = mapped(_plain, vars(old))
+    if name == "Encoder":
+        fields = _encoder(fields, old.columns)
     upgrade = {"Fit": _fit, "Clustering": _clustering, "_Pending": _pending}.get(name)
     return {TYPE_KEY: _RENAMED.get(name, name), **(upgrade(fields) if upgrade else fields)}
 
@@ -142,7 +252,19 @@ def _plain_columns(
         "warps": [{"knots": warp.knots.tolist(), "heights": warp.heights.tolist()} for warp in warps],
         "marked": [*marked],
     }
-    return {TYPE_KEY: "Columns", "width": width, "names": names, "described": described}
+    return {TYPE_KEY: "Columns", "width": width, "names": names, "described": _without_pooled(described)}
+
+
+def _encoder(old: dict[str, Any], columns: Any) -> dict[str, Any]:
+    """Its lookups lose the rare values' fingerprints. `_fit` needs the old levels, and drops them."""
+    entries = [{"values": [*each.values], "pooled": vars(each)["pooled"]} for each in columns.levels.values()]
+    levels, lookups = _OldLevels({"levels": entries}), {}
+    for (index, lookup), size, rare in zip(old["lookups"].items(), levels.sizes, levels.rare, strict=True):
+        codes = lookup["codes"].copy()
+        codes[:] = [_new_codes(size, rare)[int(code)] for code in codes]
+        kept = (codes >= 0) | (codes < 0).all()
+        lookups[index] = lookup | {"keys": lookup["keys"][kept], "codes": codes[kept]}
+    return old | {"lookups": lookups, "old_levels": levels}
 
 
 def _fit(old: dict[str, Any]) -> dict[str, Any]:
@@ -158,6 +280,10 @@ def _fit(old: dict[str, Any]) -> dict[str, Any]:
             "columns": columns,
             "kept": [*range(width)],
         }
+    if (levels := scaling["encoder"].pop("old_levels", None)) and levels.pools and old["state"]["statistics"]:
+        statistics, numbers = old["state"]["statistics"], len(scaling["varying"])
+        in_order = [at - numbers for at in scaling["order"] if at >= numbers]
+        statistics["levels"] = levels.tables(statistics["levels"], in_order)
     blank = record.get("blank_columns", ())
     return (
         old

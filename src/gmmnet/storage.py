@@ -43,9 +43,9 @@ def load(path: StrPath) -> Mixture | Network:
     description, tensors = unseal(path)
     try:
         if description["model"] == "mixture":
-            return Mixture.from_plain(migration.upgrade_description(description), tensors)
+            return Mixture.from_plain(*migration.upgrade_plain(description, tensors))
         kind = IntegerNetwork if "integers" in description else Network
-        return kind.from_plain(migration.upgrade_description(description), tensors)
+        return kind.from_plain(*migration.upgrade_plain(description, tensors))
     except (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
         reason = error if isinstance(error, RefusalError) else f"its description is malformed ({error!r})."
         raise RefusalError(f"{path} holds an impossible model: {reason}") from error

@@ -27,7 +27,7 @@ PEOPLE = Mixture.of(
     columns=["height", "colour", "weight"],
     outlier_threshold=-12,
     metadata={"target": "kind"},
-    described={"levels": [{"column": 1, "values": ["red", "blue"], "pooled": []}], "warps": [], "marked": []},
+    described={"levels": [{"column": 1, "values": ["red", "blue"]}], "warps": [], "marked": []},
     log_levels=np.log([[0.9, 0.1], [0.1, 0.9]]),
 )
 

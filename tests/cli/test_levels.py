@@ -56,7 +56,7 @@ def saved(*levels, numbers=2):
     """A model with these levels, 60 of its encoded rows, and the same rows as a table."""
     state = mixed_mixture(0, numbers, sizes=[*map(len, levels)], labels=[*"ababab"]).arguments
     for entry, values in zip(state["described"]["levels"], levels, strict=True):
-        entry.update(values=values, pooled=[])
+        entry.update(values=values, pools=False)
     model = gmmnet.Mixture.of(**state | {"columns": [*"uvwxyz"][: numbers + len(levels)]})
     gmmnet.save(model, "m.gmmnet")
     rows, labels = model.sample(60, 0)
@@ -170,7 +170,7 @@ def test_names_tickets_and_dates_are_left_out(command, form):
     frame = passengers().assign(
         name=[f"Doe, J. {row}" for row in range(120)],
         ticket=[f"{'' if row % 4 else 'PC '}{1000 + 7 * row}" for row in range(120)],
-        sailed=[datetime.date(1912, 4, 10 + row % 3) for row in range(120)],
+        sailed=[datetime.date(1912, 4, 10 + row // 40) for row in range(120)],
     )
     write(frame, form)
     notices = command(f"{FIT} --target lived").err

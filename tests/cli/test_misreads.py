@@ -133,11 +133,11 @@ def test_a_formula_that_was_never_worked_out_is_refused(command):
         ("t", RNG.random(40).cumsum()),
     ],
 )
-def test_ids_and_clocks_are_pointed_out(command, name, values):
+def test_ids_are_left_out_and_clocks_pointed_out(command, name, values):
     TABLE.assign(**{name: values}).to_csv("t.csv", index=False)
     notices = command(f"fit t.csv --target y {QUICK}").err
     assert repr(name) in notices
-    assert "--ignore" in notices
+    assert ("--ignore" in notices, name in model().columns) == (name == "t",) * 2
 
 
 def test_a_code_for_missing_is_pointed_out_and_then_remembered(command):

@@ -21,7 +21,7 @@ def shop(levels):
         means=[[0.5], [100.5]],
         covariances=[[1], [1]],
         columns=["kind", "size"],
-        described={"levels": [{"column": 0, "values": levels, "pooled": []}], "warps": [], "marked": []},
+        described={"levels": [{"column": 0, "values": levels}], "warps": [], "marked": []},
         log_levels=np.log(shares),
     )
 

@@ -94,7 +94,7 @@ def test_two_large_headers_share_a_mega_and_leave_it_its_near_flash(dtype, compo
 
 def test_level_names_stay_in_an_unos_flash(tmp_path):
     names = [f"station {number}" for number in range(200)]
-    described = {"levels": [{"column": 0, "values": names, "pooled": []}], "warps": [], "marked": []}
+    described = {"levels": [{"column": 0, "values": names}], "warps": [], "marked": []}
     mixture = mixed_mixture(0, 0, (200,)).replace(described=described)
     runtimes.exported(gmmnet.compile(mixture, dtype="int16"), tmp_path / "model.h")
     calls = "".join(

@@ -9,10 +9,10 @@ import export_runtimes as runtimes
 import gmmnet
 from samples import mixed_mixture
 
-TEXTS = ['*/ "%s" \\', "??/", "élm oak", "élm", None, "(rare)"]
+TEXTS = ['*/ "%s" \\', "??/", "élm oak", "élm", None, "odd"]
 LEVELS = [
-    {"column": 0, "values": TEXTS, "pooled": ["odd", "odd\0er", "x\0y"]},
-    {"column": 1, "values": [True, 7], "pooled": []},
+    {"column": 0, "values": TEXTS, "pools": False, "other_log": -1.0},
+    {"column": 1, "values": [True, 7], "pools": False, "other_log": 0.0},
 ]
 MIXTURE = mixed_mixture(0, 0, (6, 2)).replace(
     described={"levels": LEVELS, "warps": [], "marked": []}, columns=["tree", "flag"]

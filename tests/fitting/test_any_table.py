@@ -45,11 +45,9 @@ def test_text_and_skew_give_nearly_the_bayes_classifier(fitted):
     assert np.abs(fitted.predict_proba(frame)[:, 1] - bayes_probabilities(frame)).mean() < 0.05
 
 
-def test_a_far_value_is_an_outlier_through_the_warp_and_an_unseen_level_is_marginalised(fitted):
-    rows = pd.DataFrame({"income": [3.0, 1e5, 3.0], "colour": ["red", "red", "mauve"], "age": 0.0})
-    assert fitted.outlier(rows).tolist() == [False, True, False]
-    every = pd.DataFrame({"income": 3.0, "colour": COLOURS, "age": 0.0})
-    assert fitted.score_samples(rows)[2] == pytest.approx(np.logaddexp.reduce(fitted.score_samples(every)))
+def test_a_far_value_is_an_outlier_through_the_warp(fitted):
+    rows = pd.DataFrame({"income": [3.0, 1e5], "colour": "red", "age": 0.0})
+    assert fitted.outlier(rows).tolist() == [False, True]
 
 
 def test_samples_have_the_tables_shares_and_quantiles(fitted):
@@ -100,12 +98,12 @@ def test_text_alone_without_shrinkage_is_naive_bayes():
     np.testing.assert_allclose(found.predict_proba(frame[["colour"]])[:, 1], expected, atol=1e-4)
 
 
-def test_rare_levels_are_pooled_and_a_blank_is_a_level():
+def test_rare_values_are_the_other_level_and_a_blank_is_a_level():
     frame, classes = table(600)
     frame.loc[:3, "colour"] = ["teal", "plum", None, None]
     mixture = MixtureClassifier(**QUICK).fit(frame, classes).mixture_
-    assert mixture.levels["colour"] == [*COLOURS, "(rare)", None]
-    assert mixture.encode(frame[:3])[:, 1].tolist() == [3, 3, 4]
+    assert mixture.levels["colour"] == [*COLOURS, None]
+    assert mixture.encode(frame[:3])[:, 1].tolist() == [-1, -1, 3]
 
 
 def test_names_and_dates_are_left_out_in_one_notice(caplog):

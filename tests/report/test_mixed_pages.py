@@ -27,7 +27,7 @@ MODELS = {
 
 def with_levels(model, values):
     state = model.arguments
-    state["described"]["levels"][0].update(values=values, pooled=[])
+    state["described"]["levels"][0].update(values=values, pools=False)
     return gmmnet.Mixture.of(**state)
 
 
@@ -76,5 +76,5 @@ def test_levels_stay_text():
     model = with_levels(mixed_mixture(0, 0, sizes=(len(AWKWARD), 3)), AWKWARD)
     page = Page(render(model, title="m"))
     assert " ".join(AWKWARD) in page.text
-    assert "“(rare)” stands for 2 values" in page.text
+    assert "values too rare to keep" in page.text
     assert "script" not in [tag for tag, _ in page.elements]

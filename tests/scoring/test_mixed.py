@@ -94,12 +94,12 @@ def test_samples_follow_the_levels_and_the_warps():
 
 def test_encode_takes_levels_as_any_program_holds_them():
     mixture = mixed_mixture(5, numbers=0).replace(columns=["a", "b"])
-    assert mixture.levels == {"a": ["v0", "v1", None], "b": ["v0", "v1", "v2", "v3", "(rare)"]}
+    assert mixture.levels == {"a": ["v0", "v1", None], "b": ["v0", "v1", "v2", "v3"]}
     cells = {"b": [" v3", "odder", None, "new"], "a": ["v1", None, "NA", "new"]}
     frames = [pd.DataFrame(cells, dtype=dtype) for dtype in (None, object, "category")]
     as_rows = list(zip(cells["a"], cells["b"], strict=True))
     for X in (*frames, pytest.importorskip("polars").DataFrame(cells), as_rows, np.array(as_rows, object)):
-        assert mixture.encode(X).tolist() == [[1, 3], [2, 4], [2, -1], [-1, -1]]
+        assert mixture.encode(X).tolist() == [[1, 3], [2, -1], [2, -1], [-1, -1]]
         np.testing.assert_array_equal(mixture.log_joint(mixture.encode(X)), mixture.log_joint(X))
 
 

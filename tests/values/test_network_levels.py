@@ -26,7 +26,7 @@ def test_a_frame_with_text_is_scored_as_the_mixture_scores_it():
     encoded = NETWORK.encode(table())
     assert NETWORK.levels == MIXTURE.levels
     assert encoded[:, ["abcd".index(FIRST), "abcd".index(SECOND)]].tolist() == [
-        [1, 4],
+        [1, -1],
         [2, 3],
         [-1, 0],
         [0, -1],
@@ -53,7 +53,7 @@ def test_nan_among_the_codes_is_a_blank_and_any_other_false_code_is_turned_away(
 
 
 def test_levels_that_are_numbers_are_read_as_values(tmp_path):
-    levels = [{"column": 0, "values": [10, 0, 1], "pooled": []}]
+    levels = [{"column": 0, "values": [10, 0, 1]}]
     mixture = mixed_mixture(0, 0, (3,)).replace(described={"levels": levels, "warps": [], "marked": []})
     network, values = gmmnet.compile(mixture), np.array([[0.0], [1], [10], [2]])
     expected = reference.log_joint(mixture, [[1], [2], [0], [-1]])

@@ -72,11 +72,12 @@ def test_files_of_format_2_still_open(name):
     model = gmmnet.load(FIXTURES / "v2" / f"colours-{name}.gmmnet")
     # The pair of format 1 on one axis, where 2 is warped to 0.5 by a slope of 1/4, and is seldom blank.
     number = np.exp([-2.043939, -1.043939]) / 2 / 4 * [0.9, 0.8]
-    colours = {"red": [0.5, 0.2], None: [0.25, 0.2], "teal": [0.25, 0.6], "unheard of": [1, 1]}
+    colours = {"red": [0.5, 0.2], None: [0.25, 0.2], "teal": [0.25, 0.6], "unheard of": [0.25, 0.6]}
     found = model.log_joint([[colour, 2] for colour in colours])
     tolerance = 1e-5 if name in ("mixture", "exact") else 0.06
     np.testing.assert_allclose(found, np.log(number * list(colours.values())), atol=tolerance)
-    assert model.levels == {"colour": ["red", None, "(rare)"]}
+    assert model.levels == {"colour": ["red", None]}
+    assert b"teal" not in pickle.dumps(model)
 
 
 def test_files_of_format_2_keep_their_class_thresholds_and_their_fit_before_tuning():

@@ -170,17 +170,6 @@ def typed_numbers(column: Any) -> np.ndarray | None:
     return None if has_text else column.astype(np.float64)
 
 
-def numbers(column: Any, name: Any) -> np.ndarray:
-    if (found := typed_numbers(column)) is not None:
-        return found
-    try:
-        if not isinstance(column, np.ndarray) and not (len(column) and column.is_null().all()):
-            raise ValueError(f"its type is {column.dtype}")
-        return np.array([*map(plain, column)], object).astype(np.float64)
-    except ValueError as error:
-        raise RefusalError(f"Column {name!r} of X holds more than numbers: {error}.") from error
-
-
 def coded(column: Any, name: Any) -> Coded:
     """The values are `plain`, in the order in which they first occur unless they are typed as numbers."""
     if isinstance(column, np.ndarray) and column.dtype.kind in "biuf":

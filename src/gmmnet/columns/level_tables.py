@@ -27,7 +27,7 @@ class LevelTables:
 
     @property
     def padded(self) -> np.ndarray:
-        """(k, L + 1). An unknown level is summed over, which leaves a probability of 1."""
+        """(k, L + 1). A cell without an entry is summed over, which leaves a probability of 1."""
         return np.column_stack([self.logs, np.zeros(len(self.logs))])
 
     def positions(self, rows: Any) -> Any:

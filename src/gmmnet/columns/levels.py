@@ -4,7 +4,7 @@ import math
 import re
 import unicodedata
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from decimal import Decimal
 from functools import cached_property
 from typing import Any
@@ -14,8 +14,7 @@ import numpy as np
 from gmmnet.base.errors import RefusalError
 
 OTHER = -1  # the code of every value that is no level, whether training saw it seldom or never
-UNKNOWN = OTHER
-RARE = "(rare)"  # the level that stands for all the pooled values
+NO_ENTRY = -1  # in a model row, a cell that the tables sum over
 MISSING = ("", "?", "NA", "na", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NAN", "NULL", "null", "None")
 FORMULA_START = r"\s*[=+\-@＝＋－＠]|[\t\r]"  # which CSV output guards with an apostrophe
 
@@ -54,24 +53,38 @@ class Levels:
     """Only a level's own text is held, so a model cannot give away a rare value."""
 
     values: tuple[Any, ...]  # in code order: text, numbers or booleans, and None for the blank level
-    pooled: tuple[Any, ...] = ()  # the rare values, which all have the code of RARE
+    pools: bool = False  # whether training had other values, which then share the last entry of each table
+    # What OTHER adds to every component's score, so that no one such value is likelier than a level.
+    other_log: float = field(default=0.0, compare=False)
 
     def __post_init__(self) -> None:
         if not all(map(_can_be_level, self.values)):
             raise RefusalError("A level must be text, a finite number or None.")
         if not self.values or len(set(map(spelling, self.values))) < len(self.values):
             raise RefusalError("A categorical column needs distinct levels.")
+        if not -math.inf < self.other_log <= 0:
+            raise RefusalError(
+                "The log-probability of a value that is no level must be finite and not positive."
+            )
 
     @property
-    def pools(self) -> bool:
-        return bool(self.pooled)
+    def size(self) -> int:
+        """The entries of a component's table for this column."""
+        return len(self.values) + self.pools
 
     @property
-    def lookup(self) -> dict[str, int]:
-        return self._by_text
+    def other_entry(self) -> int:
+        """What a model row holds for OTHER. Where the tables have no entry, it favours no component."""
+        return len(self.values) if self.pools else NO_ENTRY
 
-    def encode(self, distinct: Any, indices: np.ndarray) -> np.ndarray:
-        return np.array([*map(self.code, distinct), self.blank_code], np.float64)[indices]
+    @property
+    def blank_entry(self) -> int:
+        return self.other_entry if self.blank_code == OTHER else self.blank_code
+
+    def with_other(self, logs: np.ndarray) -> np.ndarray:
+        """From this column's (k, size) tables to (k, 1 + levels) what each code adds, from OTHER up."""
+        other = logs[:, -1] if self.pools else np.zeros(len(logs))
+        return np.column_stack([other + self.other_log, logs[:, : len(self.values)]])
 
     @cached_property
     def blank_code(self) -> int:
@@ -80,9 +93,7 @@ class Levels:
     @cached_property
     def has_words(self) -> bool:
         """Whether any level is no number, so that an array of numbers can only hold codes."""
-        return any(
-            text not in (*MISSING, RARE) and exact_number(text) is None for text in map(spelling, self.values)
-        )
+        return any(text not in MISSING and exact_number(text) is None for text in map(spelling, self.values))
 
     def code(self, value: Any) -> int:
         """Of the level that is spelt like the cell or, failing that, of the only one that is its number."""
@@ -99,21 +110,19 @@ class Levels:
         return text in MISSING and not (text and text in self.values)
 
     @property
-    def usual_spellings(self) -> dict[str, int]:
-        """From text to code, for an export that can only compare: each level as it is commonly written."""
+    def spellings(self) -> dict[str, int]:
+        """From text to code, for an export that can only compare bytes. True and false are in lower case."""
         numbers = [format(number.normalize(), "f") for number in self._by_number if number is not None]
-        texts = [
-            *self._by_text,
-            *numbers,
-            *(str(value).strip() for value in self.values if value is not None),
-        ]
-        forms = (form for text in texts for form in (text, text.title(), text.upper(), f"{text}.0"))
+        forms = (
+            form
+            for text in (*self._by_text, *numbers)
+            for form in (text, f"{text}.0", unicodedata.normalize("NFD", text))
+        )
         return {form: code for form in forms if (code := self.code(form)) != OTHER}
 
     @cached_property
     def _by_text(self) -> dict[str, int]:
         codes = {spelling(value): code for code, value in enumerate(self.values)}
-        codes |= {spelling(value): codes[RARE] for value in self.pooled}
         # One reader keeps "NA" as typed and another makes it a blank, so either finds the other.
         marks = {codes[mark] for mark in MISSING if mark in codes}
         blank = codes.get("", marks.pop() if len(marks) == 1 else OTHER)
@@ -124,8 +133,7 @@ class Levels:
         """3.1 and 3.10 may be two levels, and then 3.100 is neither."""
         pairs = {
             (form, code)
-            for value in (*self.values, *self.pooled)
-            for code in [self._by_text[spelling(value)]]
+            for code, value in enumerate(self.values)
             if (number := exact_number(spelling(value))) is not None
             for form in (number, *_through_float32(number))
         }

@@ -2,7 +2,6 @@
 
 import logging
 import math
-import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -78,9 +77,19 @@ class Rule:
         """For an export that can only compare bytes: the texts of a categorical column that have a code."""
         assert self.levels
         declared = [form for mark in self.missing for form in (mark, spelling(mark), f"{spelling(mark)}.0")]
-        texts = [*self.levels.usual_spellings, *declared]
-        forms = (form for text in texts for form in (text, unicodedata.normalize("NFD", text)))
-        return {form: int(code) for form in forms if (code := self.cell(form)) != OTHER}
+        return {
+            text: code
+            for text in (*self.levels.spellings, *declared)
+            if (code := int(self.cell(text))) != OTHER
+        }
+
+    @property
+    def usual_spellings(self) -> dict[str, int]:
+        """`spellings`, with each level as it is listed, and in the capitals that programs often write."""
+        assert self.levels
+        listed = [str(value).strip() for value in self.levels.values if value is not None]
+        forms = (form for text in (*self.spellings, *listed) for form in (text, text.title(), text.upper()))
+        return {form: code for form in forms if (code := int(self.cell(form))) != OTHER}
 
     def are_blank(self, column: Coded) -> np.ndarray:
         """(r,) for a categorical column. Its codes cannot tell, since a blank may be OTHER."""

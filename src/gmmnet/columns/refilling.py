@@ -22,8 +22,11 @@ def blank_cells(columns: Columns, X: Any, rows: np.ndarray) -> np.ndarray:
             blank[:, index] |= np.isin(rows[:, index], [OTHER, empty])
     elif columns.levels:
         given = cells.split(X, columns.names)
+        places = columns.positions_among(len(given))
         for index in columns.levels:
-            blank[:, index] = columns.rules[index].are_blank(cells.coded(given[index], columns.name(index)))
+            blank[:, index] = columns.rules[index].are_blank(
+                cells.coded(given[places[index]], columns.name(index))
+            )
     return blank
 
 
@@ -32,6 +35,7 @@ def refilled(columns: Columns, X: Any, filled: np.ndarray, blank: np.ndarray) ->
     changed = np.flatnonzero(blank.any(axis=0)).tolist()
     if (frame := cells.as_frame(X)) is not None:
         names = cells.as_frame(frame, columns.names).columns
+        names = [names[at] for at in columns.positions_among(len(names))]
         made = [
             _refilled_column(frame.get_column(names[at]), columns.rules[at], filled[:, at], blank[:, at])
             for at in changed
@@ -43,13 +47,17 @@ def refilled(columns: Columns, X: Any, filled: np.ndarray, blank: np.ndarray) ->
             copies[row][columns.name(at)] = columns.rules[at].value(filled[row, at])
         return copies[0] if isinstance(X, Mapping) else copies
     given = to_host(X)
+    places = columns.positions_among(np.shape(given)[-1])
     if _is_encoded(columns, given):
-        result = columns.as_encoded(filled)
+        result = columns.as_encoded(
+            np.array(given, np.float64).reshape(len(filled), -1) if len(filled) else filled
+        )
+        result[:, places if len(filled) else slice(None)] = filled
     else:
         are_numbers = isinstance(given, np.ndarray) and given.dtype.kind in "fiub"
         result = np.array(given, np.float64 if are_numbers else object)
         for at in changed:
-            result[blank[:, at], at] = [*map(columns.rules[at].value, filled[blank[:, at], at])]
+            result[blank[:, at], places[at]] = [*map(columns.rules[at].value, filled[blank[:, at], at])]
         if not are_numbers:
             return result
     if is_tensor(X):
@@ -126,5 +134,7 @@ def _of_same_type(column: Any, values: list[Any]) -> Any:
     made = narwhals.new_series(column.name, [*map(str, values)] if True in kinds else values, backend=backend)
     if isinstance(column.dtype, narwhals.Enum):
         return made.cast(narwhals.Enum([*dict.fromkeys([*column.dtype.categories, *map(str, values)])]))
-    fits = column.dtype == narwhals.Categorical or (column.dtype.is_integer() and made.dtype.is_integer())
+    fits = column.dtype in (narwhals.Categorical, narwhals.Duration) or (
+        column.dtype.is_integer() and made.dtype.is_integer()
+    )
     return made.cast(column.dtype) if fits else made

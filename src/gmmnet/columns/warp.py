@@ -11,6 +11,7 @@ from gmmnet.base.fields import finite_array
 from gmmnet.base.spaces import space_of
 
 _FARTHEST = 1e300  # a finite cell must stay finite; its square overflows all the same
+_FEW_CELLS = 1024  # so many are warped more quickly all at once than column by column
 _NO_TAIL = 30  # deviations, past which a Gaussian has no mass that could show in a sum
 _LARGEST_MOVE = 1 / 8  # of the distance to the next knot
 
@@ -56,7 +57,7 @@ class Warp:
         A blank stays blank, and has a log-slope of 0.
         """
         space = space_of(values)
-        knots, heights, slopes, logs = (space.cast(each, np.float64) for each in self._pieces)
+        knots, heights, slopes, logs = (space.cast(each, np.float64) for each in self.pieces)
         pieces = space.xp.searchsorted(knots[1:], values + 0, side="right")  # adding 0 makes it contiguous
         with np.errstate(over="ignore"):
             warped = heights[pieces] + slopes[pieces] * (values - knots[pieces])
@@ -74,7 +75,8 @@ class Warp:
         return self.apply(means)[0] + deviations * (np.diff(self.slopes) @ passing)
 
     @cached_property
-    def _pieces(self) -> tuple[np.ndarray, ...]:
+    def pieces(self) -> tuple[np.ndarray, ...]:
+        """Each one's first knot, its height there, its slope and the slope's log."""
         return self.knots[:-1], self.heights[:-1], self.slopes, np.log(self.slopes)
 
 
@@ -98,3 +100,31 @@ def between_float32s(knots: np.ndarray, values: np.ndarray) -> np.ndarray:
 def _single(values: np.ndarray) -> np.ndarray:
     with np.errstate(over="ignore"):
         return values.astype(np.float32)
+
+
+class WarpStack:
+    """The warps of n columns. Both ways of applying them give the same bits."""
+
+    def __init__(self, warps: tuple[Warp, ...]) -> None:
+        self._warps, sizes = warps, [len(warp.slopes) for warp in warps]
+        self._bends = np.full((len(warps), max(sizes) - 1), np.inf)
+        for bends, warp in zip(self._bends, warps, strict=True):
+            bends[: len(warp.slopes) - 1] = warp.knots[1:-1]
+        self._firsts = np.cumsum([0, *sizes[:-1]])
+        self._pieces = np.hstack([warp.pieces for warp in warps])
+
+    def apply_in_place(self, numbers: Any) -> Any:
+        """Warp (r, n) float64 numbers, finite or blank. Returns (r,) the log of the Jacobian."""
+        if type(numbers) is np.ndarray and numbers.size <= _FEW_CELLS:
+            places = self._firsts + np.add.reduce(numbers[:, :, None] >= self._bends, axis=2)
+            knots, heights, slopes, logs = self._pieces.take(places, axis=1)
+            logs *= numbers == numbers
+            with np.errstate(over="ignore"):
+                warped = heights + slopes * (numbers - knots)
+            np.minimum(np.maximum(warped, -_FARTHEST), _FARTHEST, out=numbers)
+            return logs.cumsum(axis=1)[:, -1]
+        total: Any = 0
+        for place, warp in enumerate(self._warps):
+            numbers[:, place], log_slopes = warp.apply(numbers[:, place])
+            total = total + log_slopes
+        return total

@@ -45,8 +45,8 @@ def log_tail_level_behind(front: Front, components: Components, q: float) -> flo
     A component's levels are independent of its numbers, so the moments of their parts of g multiply.
     """
     log_moments = np.tile(-len(front.ramps) / 2 * np.log1p(-_TILTS), (len(components.means), 1))
-    for logs in front.level_logs:
-        log_moments += np.log([np.exp((1 - tilt) * logs).sum(axis=1) for tilt in _TILTS]).T
+    for logs, shares in zip(front.level_logs, front.level_shares, strict=True):
+        log_moments += np.log([np.exp(shares - tilt * logs).sum(axis=1) for tilt in _TILTS]).T
 
     def tail(g: np.ndarray) -> np.ndarray:
         return np.exp((log_moments - _TILTS * g[:, None]).min(axis=1).clip(max=0))

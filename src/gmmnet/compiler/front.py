@@ -4,8 +4,8 @@
     code   ──▶ hinges ──▶ one-hot ──▶ √(−log θ) of its level, in each component
 
 That root joins the component's whitened numbers as one more coordinate of y. Its square in g = |y|² then
-multiplies the score by the level's probability θ, so no construction need know of levels. An unknown level
-has no one-hot unit, and gives 0.
+multiplies the score by the level's probability θ, so no construction need know of levels. The other
+level, whose code is −1, has a one-hot unit like any.
 """
 
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ from functools import cached_property
 import numpy as np
 
 from gmmnet.base.factors import Block, Dense, Diagonal, Factor, Gather, SegmentSum, side_by_side
-from gmmnet.columns import Columns
+from gmmnet.columns import Columns, Levels
 from gmmnet.compiler.arithmetic import Arithmetic
 from gmmnet.compiler.ramps import UNWARPED, Ramps
 from gmmnet.components import Components
@@ -73,11 +73,18 @@ class Front:
 
     @property
     def level_logs(self) -> list[np.ndarray]:
-        """(k, levels) for each categorical column."""
-        tables = self.components.tables
-        return (
-            np.split(tables.logs, tables.bounds[1:-1], axis=1)[: len(self.columns.levels)] if tables else []
-        )
+        """For each categorical column, (k, 1 + levels) what each code adds to a log-score, from −1 up."""
+        return [levels.with_other(logs) for levels, logs in self._tables]
+
+    @property
+    def level_shares(self) -> list[np.ndarray]:
+        """As `level_logs`, the log of the share of a component's own rows that have each code."""
+        return [
+            np.roll(logs, 1, axis=1)
+            if levels.pools
+            else np.pad(logs, ((0, 0), (1, 0)), constant_values=-np.inf)
+            for levels, logs in self._tables
+        ]
 
     @cached_property
     def roundings(self) -> int:
@@ -99,13 +106,13 @@ class Front:
         return weights + sum(self.hidden_units)
 
     def layers(self) -> Iterator[Layer]:
-        """A code's hinges are relu(code − l) from l = −1. They and the one-hot units round nothing."""
-        (_, level_count, categorical), counts = self._sizes, readout.code_counts(self.columns)
+        """A code's hinges are relu(code − l) from l = −2. They and the one-hot units round nothing."""
+        (_, level_count, categorical), counts = self._sizes, readout.code_counts(self.columns) + 1
         weights, biases, turns, rises = np.hstack([np.empty((4, 0)), *(each.units for each in self.ramps)])
         hinges = [len(each.slopes) for each in self.ramps] + (counts + 1).tolist()
         sources = Gather(self.columns.width, np.repeat([*self.columns.numeric, *self.columns.levels], hinges))
         weights = np.append(weights, np.ones(level_count + categorical))
-        biases = np.concatenate([biases, *(1 - np.arange(count + 1) for count in counts)])
+        biases = np.concatenate([biases, *(2 - np.arange(count + 1) for count in counts)])
         yield Layer((sources, Diagonal(weights)), biases, RELU)
 
         second: list[tuple[Factor, ...]] = []
@@ -135,11 +142,17 @@ class Front:
         return 2 * bool(self.ramps) + self._roots
 
     @property
+    def _tables(self) -> Iterator[tuple[Levels, np.ndarray]]:
+        if tables := self.components.tables:
+            own = np.split(tables.logs, tables.bounds[1:-1], axis=1)
+            yield from zip(self.columns.levels.values(), own, strict=False)  # the marks' tables come last
+
+    @property
     def _roots(self) -> int:
         return len(self.components.means) * len(self.columns.levels)
 
     @property
     def _sizes(self) -> tuple[int, int, int]:
-        """How many ramps, levels and categorical columns there are."""
-        counts = readout.code_counts(self.columns)
+        """How many ramps, codes and categorical columns there are."""
+        counts = readout.code_counts(self.columns) + 1
         return sum(len(each.slopes) for each in self.ramps), int(counts.sum()), len(counts)

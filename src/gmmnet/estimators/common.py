@@ -96,8 +96,8 @@ class MixtureEstimator(RowScorer):
             raise RefusalError("partial_fit takes rows in memory. Pass a Dask collection to fit.")
         settings, learnt = self._settings(), getattr(self, "_learnt", None)
         if learnt is None:
-            rows, words = training_rows(X, None, (), settings.listed)
-            summary = StreamSummary.start(Columns.checked(rows.shape[1], inputs.column_names(X)), settings)
+            rows, columns, words = training_rows(X, settings.listed)
+            summary = StreamSummary.start(columns, settings)
         else:
             self._compare_names(X)
             summary = (
@@ -105,9 +105,11 @@ class MixtureEstimator(RowScorer):
             )
             if settings.covariance_type != _covariance_type(learnt):
                 raise RefusalError("covariance_type cannot change between calls. Start again with a clone.")
-            rows, words = training_rows(X, summary.survey.columns, summary.survey.words, settings.listed)
+            rows, columns, words = training_rows(
+                X, settings.listed, summary.survey.columns, summary.survey.words
+            )
             self._check_width(rows.shape[1])
-        chunk = inputs.as_chunk(rows, summary.survey.columns, y, sample_weight, groups, words)
+        chunk = inputs.as_chunk(rows, columns, y, sample_weight, groups, words)
         return Pending(summary.extended(chunk), self._kind, settings, _metadata(y))
 
     def _adopt(self, learnt: Fit | Pending) -> Self:

@@ -12,7 +12,7 @@ from sklearn.utils import check_array, column_or_1d
 
 from gmmnet.base.errors import RefusalError
 from gmmnet.base.spaces import is_tensor, to_host
-from gmmnet.columns import Columns
+from gmmnet.columns import Columns, cells
 from gmmnet.columns.words import Words
 from gmmnet.fitting.table.chunks import Chunk, Coded
 
@@ -39,11 +39,28 @@ def is_dask(X: object) -> bool:
 
 def column_names(X: Any) -> tuple[str, ...] | None:
     """A frame's names. pandas numbers the columns of a frame made from an array; those are not names."""
-    names = list(getattr(X, "columns", ())) if is_dask(X) else _frame_columns(X)
+    if (dicts := cells.as_dicts(X)) is not None:
+        names = list(dict.fromkeys(name for row in dicts for name in row))
+    else:
+        names = list(getattr(X, "columns", ())) if is_dask(X) else _frame_columns(X)
     is_text = {isinstance(name, str) for name in names}
     if len(is_text) > 1:
         raise RefusalError("Column names must be all text, or none. Use X.columns = X.columns.astype(str).")
     return tuple(names) if True in is_text else None
+
+
+def holds_text(X: Any) -> bool:
+    """Or anything else that only a column's reading rule makes a number, such as pandas' NA or a duration."""
+    if cells.as_dicts(X) is not None:
+        return True
+    if (frame := cells.as_frame(X)) is not None:
+        return not all(dtype.is_numeric() or dtype == narwhals.Boolean for dtype in frame.schema.dtypes())
+    if not isinstance(X, np.ndarray | list | tuple):
+        return False
+    array = np.asarray(X, None if isinstance(X, np.ndarray) else object)
+    return array.ndim == 2 and not cells.holds_only_numbers(
+        array.tolist() if array.dtype == object else array
+    )
 
 
 def as_matrix(X: Any) -> Any:
@@ -69,6 +86,7 @@ def as_labels(y: Any, count: int) -> Coded:
             kind = "continuous" if isinstance(label, float) else type(label).__name__
             raise RefusalError(
                 f"Unknown label type: {kind}. A class is text or a whole number, not {label!r}."
+                + " gmmnet does not do regression." * (kind == "continuous")
             )
     return labels
 
@@ -134,12 +152,12 @@ def _arrow_column(values: Any) -> pyarrow.Array:
         column = series.to_arrow()
         return column.combine_chunks() if isinstance(column, pyarrow.ChunkedArray) else column
     # Left to itself, NumPy would turn the NaN in a list of words into the word "nan".
-    cells = np.asarray(values, object if isinstance(values, list | tuple) else None)
+    array = np.asarray(values, object if isinstance(values, list | tuple) else None)
     with as_refusals():
-        if cells.ndim != 1:
-            cells = cells.ravel()[column_or_1d(np.arange(cells.size).reshape(cells.shape), warn=True)]
+        if array.ndim != 1:
+            array = array.ravel()[column_or_1d(np.arange(array.size).reshape(array.shape), warn=True)]
     blanks = values.mask.ravel() if np.ma.isMaskedArray(values) and values.mask.any() else None
-    return pyarrow.array(cells, mask=blanks, from_pandas=True)
+    return pyarrow.array(array, mask=blanks, from_pandas=True)
 
 
 def _in_memory(values: Any) -> Any:

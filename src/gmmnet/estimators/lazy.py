@@ -10,9 +10,8 @@ import numpy as np
 
 from gmmnet.base.errors import RefusalError
 from gmmnet.columns import Columns
-from gmmnet.columns.words import Words
 from gmmnet.estimators.inputs import as_chunk, as_matrix, column_names, is_dask
-from gmmnet.estimators.text import training_rows
+from gmmnet.estimators.text import TrainingRows, training_rows
 from gmmnet.fitting.table.chunks import Chunk
 from gmmnet.fitting.table.partitions import Compute
 
@@ -23,6 +22,7 @@ def as_row_blocks(X: Any, columns: Columns | None = None) -> Any:
         raise RefusalError("X must be a Dask array or frame of shape (rows, columns).")
     if not _has_partitions(X):
         as_matrix(np.empty((0, X.shape[1]), X.dtype))  # refuses text, complex numbers and no columns
+        X = columns.without_skipped(X) if columns else X
         X = X.rechunk({1: -1}) if X.numblocks[1] > 1 else X
         return X.map_blocks(partial(_encoded, columns), dtype=float) if columns and columns.levels else X
     columns = columns or Columns(len(X.columns))
@@ -39,7 +39,7 @@ def training_chunks(X: Any, listed: Any, y: Any, sample_weight: Any, groups: Any
     columns = Columns.checked(rows.shape[1], column_names(X))
     if not _has_partitions(rows):
         return as_chunks(rows, columns, y, sample_weight, groups)
-    read = dask.delayed(partial(training_rows, columns=None, listed=listed), traverse=False)
+    read = dask.delayed(partial(training_rows, listed=listed), traverse=False)
     tables = [dask.delayed(_in_block)(index, read, part) for index, part in enumerate(rows.to_delayed())]
     shape, meta = (math.nan, columns.width), np.empty((0, columns.width))
     blocks = dask.array.concatenate([dask.array.from_delayed(table[0], shape, meta=meta) for table in tables])
@@ -47,8 +47,8 @@ def training_chunks(X: Any, listed: Any, y: Any, sample_weight: Any, groups: Any
     return [dask.delayed(_with_words)(chunk, table) for chunk, table in zip(chunks, tables, strict=True)]
 
 
-def _with_words(chunk: Chunk, table: tuple[Any, Words]) -> Chunk:
-    return replace(chunk, words=table[1])
+def _with_words(chunk: Chunk, table: TrainingRows) -> Chunk:
+    return replace(chunk, described=table.columns, words=table.words)
 
 
 def _encoded(columns: Columns, block: Any) -> np.ndarray:

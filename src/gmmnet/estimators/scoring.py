@@ -90,24 +90,24 @@ class RowScorer(BaseEstimator, ABC):
     def _rows(self, X: Any) -> Any:
         """X encoded, in the order of the model's columns. A frame's are matched by name."""
         encoder = self._encoder()
-        columns, width = encoder.columns, encoder.source.width
-        if (
-            type(X) is np.ndarray
-            and X.shape[1:] == (width,)
-            and X.dtype.kind == "f"
-            and not (columns.names or encoder.texts)
-        ):
-            return (
-                columns.rows(X) if columns.levels else X
-            )  # for one row, the checks would outlast the scoring
+        columns, width = self.mixture_.header.columns, encoder.source.width
+        # For one row, the checks below would outlast the scoring.
+        is_floats = type(X) is np.ndarray and X.shape[1:] == (width,) and X.dtype.kind == "f"
+        if is_floats and not (columns.names or encoder.texts):
+            return columns.rows(X) if columns.levels or columns.skipped else X
+        if (rows := columns.few_rows(X)) is not None:
+            return rows
         is_named, is_lazy = self._compare_names(X), inputs.is_dask(X)
-        if not is_lazy and (is_named or (encoder.texts and not is_tensor(X))):
-            is_whole = not is_named and columns.width < width and np.shape(X)[1:] == (width,)
-            return columns.rows(np.asarray(X, object)[:, encoder.kept] if is_whole else X)
+        if not is_lazy and (is_named or ((encoder.texts or inputs.holds_text(X)) and not is_tensor(X))):
+            return columns.rows(X)
         rows = lazy.as_row_blocks(X, columns) if is_lazy else inputs.as_matrix(X)
         if rows.shape[1] != columns.width:
             self._check_width(rows.shape[1])
-        return columns.rows(X) if columns.levels and isinstance(rows, np.ndarray) else rows
+        return (
+            columns.rows(X)
+            if columns.levels and isinstance(rows, np.ndarray)
+            else columns.without_skipped(rows)
+        )
 
     def _compare_names(self, X: Any) -> bool:
         """Warn unless both or neither of X and the training table have names. Returns whether both do."""

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from gmmnet.columns import Columns
 from gmmnet.estimators import inputs, lazy
 from gmmnet.estimators.text import training_rows
 from gmmnet.fitting.settings import Settings
@@ -15,7 +14,5 @@ def surveyed(X: Any, settings: Settings, y: Any, sample_weight: Any, groups: Any
     if inputs.is_dask(X):
         chunks = lazy.training_chunks(X, settings.listed, y, sample_weight, groups)
         return partitioned(lazy.held(chunks), settings.seed())
-    names = inputs.column_names(X)
-    rows, words = training_rows(X, None, (), settings.listed)
-    columns = Columns.checked(rows.shape[1], names)
+    rows, columns, words = training_rows(X, settings.listed)
     return in_memory(inputs.as_chunk(rows, columns, y, sample_weight, groups, words), settings.seed())

@@ -13,7 +13,7 @@ import numpy as np
 from gmmnet.base.threads import in_order
 from gmmnet.columns import Columns, Levels
 from gmmnet.columns.blanking import Blanking
-from gmmnet.columns.levels import RARE, UNKNOWN
+from gmmnet.columns.levels import OTHER
 from gmmnet.components import Components
 from gmmnet.explaining.conditionals import (
     CellConditioner,
@@ -102,16 +102,14 @@ def _of_levels(
     levels: Levels, logs: np.ndarray, others: np.ndarray, codes: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """From one column's (k, levels) log-probabilities, and the (k, r) scores of the rows' other cells."""
-    is_filled = np.arange(len(levels.values)) != levels.blank_code
-    if not is_filled.any():
+    is_filled = np.arange(levels.size) != levels.blank_code
+    if not len(candidates := np.flatnonzero(is_filled[: len(levels.values)])):
         return np.zeros(len(codes)), np.zeros(len(codes))
     # As for a number, it is given that the cell is not blank.
     presence = np.logaddexp.reduce(logs[:, is_filled], axis=1, keepdims=True)
     scores = others + presence
     scores -= log_total(scores.copy())
-    # "(rare)" is no value that a cell could hold, so it is the answer only for want of any other.
-    ranks = 1 * is_filled + (is_filled & (np.array(levels.values, object) != RARE))
-    candidates = np.flatnonzero(ranks == ranks.max())
     likeliest = candidates[(np.exp(logs[:, candidates] - presence).T @ np.exp(scores)).argmax(axis=0)]
-    log_fractions = log_total(scores + logs[:, codes] - logs[:, is_filled].max(axis=1, keepdims=True))
-    return likeliest, np.where((codes == UNKNOWN) | (codes == levels.blank_code), 0, log_fractions)
+    own = levels.with_other(logs)[:, np.where(codes == levels.other_entry, 0, codes + 1)]
+    log_fractions = log_total(scores + own - logs[:, is_filled].max(axis=1, keepdims=True))
+    return likeliest, np.where((codes == levels.blank_code) & (codes != OTHER), 0, log_fractions)

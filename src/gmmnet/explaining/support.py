@@ -62,7 +62,7 @@ def class_falls(
     found, of_levels = conditioner.of(rows[chunk]), np.empty((0, len(chunk)))
     if tables := components.tables:
         logs, positions, count = conditioner.level_logs, tables.positions(rows[chunk]), len(columns.levels)
-        codes = np.array([levels.blank_code for levels in columns.levels.values()], int)
+        codes = np.array([each.blank_entry for each in columns.levels.values()], int)
         blanks = np.where((codes < 0) | as_unknown, tables.bounds[-1], tables.bounds[:count] + codes)
         of_levels = log_total(found.scores[:, None] + logs[:, blanks, None] - logs[:, positions[:, :count].T])
         for place, change in mark_changes(logs, positions, columns, None if as_unknown else True):

@@ -13,6 +13,8 @@ from gmmnet.fitting.values import Refined
 from gmmnet.header import ModelKind
 from gmmnet.mixture import Mixture
 
+_MOST_DISCOUNT = 3.0  # in log-density; more would let a column's rare values fill the outliers' share
+
 
 def assemble(data: Prepared, model: Refined, kind: ModelKind = "classifier") -> Mixture:
     """With the priors that were given, and no thresholds yet."""
@@ -34,7 +36,10 @@ def _mixture(
     means = np.zeros((count, width))
     means[:, modelled] = gaussians.means
     covariances = family.rescaled(family.embedded(gaussians.covariances, modelled, width), scaling.scales)
-    columns, tables = _with_warps(scaling, warps), gaussians.tables
+    columns, logs = _with_warps(scaling, warps), None
+    if tables := gaussians.tables:
+        logs = np.minimum(tables.logs[:, np.argsort(np.concatenate(scaling.level_order))], 0)
+        columns = _with_other_logs(columns, logs, weights, data.census.rows)
     return Mixture.of(
         weights=weights,
         means=means * scaling.scales + scaling.centres,
@@ -43,7 +48,7 @@ def _mixture(
         columns=columns.names,
         covariance_type=family.covariance_type,
         described=columns.to_fields(),
-        log_levels=tables and np.minimum(tables.logs[:, np.argsort(np.concatenate(scaling.level_order))], 0),
+        log_levels=logs,
         **family.arguments(family.stored(covariances)),
         **fields,
     )
@@ -56,3 +61,25 @@ def _with_warps(scaling: Scaling, learnt: tuple[Warp, ...]) -> Columns:
     for index, warp in zip(scaling.modelled, learnt, strict=False):
         warps[index] = Warp(warps[index].knots, warp.heights * scaling.scales[index] + scaling.centres[index])
     return replace(columns, warps=tuple(warps))
+
+
+def _with_other_logs(columns: Columns, logs: np.ndarray, weights: np.ndarray, rows: int) -> Columns:
+    """One value that is no level must be no likelier than the rarest level, in any component.
+
+    All such values together may be common, so each gets only a part of their entry in the tables. Where
+    training had none, one is as likely as a value in none of its rows. The part is the same in every
+    component, so it moves no label.
+    """
+    levels = {}
+    for (index, own), table in zip(
+        columns.levels.items(), np.split(logs, columns.level_bounds[1:], axis=1), strict=False
+    ):
+        shares = np.log(np.maximum(weights @ np.exp(table), np.finfo(float).tiny))
+        rarest = shares[: len(own.values)].argmin()
+        if own.pools:
+            overall = min(shares[rarest] - shares[-1], 0)
+            other_log = np.clip((table[:, rarest] - table[:, -1]).min(), overall - _MOST_DISCOUNT, overall)
+        else:
+            other_log = min(table[:, rarest].min(), -np.log1p(rows))
+        levels[index] = replace(own, other_log=float(other_log))
+    return replace(columns, levels=levels)

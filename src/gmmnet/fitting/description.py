@@ -73,7 +73,10 @@ def _columns(fit: Mapping[str, Any]) -> Iterator[str]:
 def _doubts(fit: Mapping[str, Any]) -> Iterator[str]:
     if names := fit.get("left_out_columns"):
         every = ", ".join(map(repr, names))
-        yield f"Left out, as names, IDs or dates: {every}. To keep one, list it as categorical."
+        yield (
+            f"Left out, as names, IDs or dates: {every}. To keep one, list it as categorical or, if its "
+            "numbers are measurements, rescale it."
+        )
     if names := fit.get("faint_columns"):
         faint = _listed(list(map(repr, names)))
         yield f"Treated as constant, being all but zero beside the others: {faint}. To keep one, rescale it."
@@ -123,6 +126,9 @@ def _cluster_choice(fit: Mapping[str, Any]) -> Iterator[str]:
 
 
 def _advice(fit: Mapping[str, Any]) -> Iterator[str]:
+    if amounts := fit.get("amount_columns"):
+        named = [f"{name!r} in {unit!r}" if unit else repr(name) for name, unit in amounts]
+        yield f"Read as numbers: {_listed(named)}."
     if (names := fit.get("skewed_columns")) and not fit["warped"] and "clusters" not in fit:
         skewed = _listed(list(map(repr, names)))
         yield f"These columns are very skewed, so warp=True (--warp) would probably help: {skewed}."

@@ -28,9 +28,8 @@ def _table_record(data: Prepared) -> dict[str, Any]:
         "blank_columns": [columns.name(index) for index in constant if not len(data.shapes[index].values)],
         "faint_columns": [columns.name(index) for index in faint],
         "categorical_columns": [columns.name(index) for index in columns.levels],
-        "left_out_columns": [
-            encoder.source.name(index) for index in np.delete(range(encoder.source.width), encoder.kept)
-        ],
+        "left_out_columns": [encoder.source.name(index) for index in columns.skipped],
+        "amount_columns": [[columns.name(index), str(unit)] for index, unit in columns.units.items()],
         "informative_blanks": [columns.name(index) for index in columns.marked],
         "warped": bool(columns.warps),
         "skewed_columns": [columns.name(index) for index, shape in data.shapes.items() if shape.is_skewed],

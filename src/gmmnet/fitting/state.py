@@ -53,8 +53,7 @@ def from_plain(held: Any) -> Any:
         return migration.mapped(from_plain, held)
     name = held[TYPE_KEY]
     if name == "Mixture":
-        description, tensors = held["plain"]
-        return Mixture.from_plain(migration.upgrade_description(description), tensors)
+        return Mixture.from_plain(*migration.upgrade_plain(*held["plain"]))
     if name == "Columns":
         return Columns(held["width"], held["names"]).with_fields(held["described"])
     if name == "Family":

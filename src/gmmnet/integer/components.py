@@ -44,7 +44,7 @@ class IntegerComponents:
 
     owners: np.ndarray  # (k,) classes
     peaks: np.ndarray  # (k,) scores
-    costs: np.ndarray  # (k, L) what each level takes off the peak
+    costs: np.ndarray  # (k, L) what each code, from −1 up, takes off the peak
     square_shifts: np.ndarray  # (k,) the shift that turns a sum of squares into a score
     margins: np.ndarray  # (k, 4) the slope and the constant of the error upwards, and then downwards
 
@@ -67,14 +67,14 @@ class IntegerComponents:
         floors: np.ndarray | None,
         bonuses: np.ndarray,
     ) -> ScoreIntervals:
-        """`levels` is (rows, m) places in `costs`, or −1, and `common` a (rows,) term of every score.
+        """`levels` is (rows, m) places in `costs`, and `common` a (rows,) term of every score.
 
         With (classes,) `floors`, no component is abandoned above its class's until one has ended above it.
         A class with one of the (classes,) `bonuses` can win from that much further behind.
         """
         low, score, high = np.full((3, int(self.owners.max()) + 1, len(common)), NOTHING)
         bar, is_ordinary = np.full(len(common), NOTHING), np.zeros(len(common), bool)
-        costs = np.pad(self.costs.astype(np.int64), ((0, 0), (0, 1)))
+        costs = self.costs.astype(np.int64)
         for index, (owner, values) in enumerate(zip(self.owners, whitened, strict=True)):
             up_slope, up, down_slope, down = self.margins[index].tolist()
             peak = self.peaks[index] + common - costs[index, levels].sum(axis=1)

@@ -8,6 +8,7 @@ import numpy as np
 from gmmnet.base import limits
 from gmmnet.base.errors import RefusalError
 from gmmnet.base.plain import Plain, Tensors, restored
+from gmmnet.columns.levels import OTHER
 from gmmnet.integer import units
 from gmmnet.integer.components import IntegerComponents, ScoreIntervals
 from gmmnet.integer.forms import FORMS, PackedWhiteners
@@ -129,9 +130,10 @@ class IntegerNetwork(Network):
             points[:, columns.numeric],
             points[:, [*columns.levels]],
         )
+        sizes = readout.code_counts(columns) + 1  # each column's costs start with the other level's
         found = self.components.intervals(
             self.whiteners.whitened(numbers),
-            np.where(codes < 0, -1, codes + columns.level_bounds[: len(columns.levels)]),
+            np.where(is_valid[:, None], codes - OTHER, 0) + sizes.cumsum() - sizes,
             self.grid.log_jacobian(points),
             thresholds if thresholds is not None and thresholds.ndim else None,
             self.bonuses,
@@ -193,7 +195,7 @@ class IntegerNetwork(Network):
         keeps_codes = not (grid.origins[own].any() or grid.bases[own].any() or (grid.scales[own] != 1).any())
         if (
             self.whiteners.offsets.shape != (len(components.peaks), len(columns.numeric))
-            or components.costs.shape[1] != counts.sum()
+            or components.costs.shape[1] != counts.sum() + len(counts)
             or not (np.array_equal(np.diff(grid.bounds), pieces) and keeps_codes)
             or not (columns.warps or not (grid.log_slopes.any() or grid.bases.any()))
         ):

@@ -246,9 +246,7 @@ class Mixture(HasHeader):
 
     def __setstate__(self, held: dict[str, Any]) -> None:
         if "version" in held:
-            self._build(
-                **state.from_plain(migration.upgrade_description(held["description"]), held["tensors"])
-            )
+            self._build(**state.from_plain(*migration.upgrade_plain(held["description"], held["tensors"])))
         else:
             self._build(**migration.upgrade_arguments(held))
 

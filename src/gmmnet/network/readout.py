@@ -10,7 +10,7 @@ import numpy as np
 
 from gmmnet.columns import Columns
 from gmmnet.columns.blanking import Blanking
-from gmmnet.columns.levels import UNKNOWN
+from gmmnet.columns.levels import OTHER
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +52,7 @@ def code_counts(columns: Columns) -> np.ndarray:
 def are_scorable(columns: Columns, rows: np.ndarray, most_blanks: int = 0) -> np.ndarray:
     """(rows,): whether every number is finite but for so many blanks, and every categorical cell a code."""
     codes = rows[:, list(columns.levels)]
-    are_codes = (codes >= UNKNOWN) & (codes < code_counts(columns)) & (codes == np.floor(codes))
+    are_codes = (codes >= OTHER) & (codes < code_counts(columns)) & (codes == np.floor(codes))
     return (np.isnan(rows).sum(axis=1) <= most_blanks) & ~np.isinf(rows).any(axis=1) & are_codes.all(axis=1)
 
 

@@ -188,8 +188,8 @@ class Network(HasHeader):
 
     def __setstate__(self, held: dict[str, Any]) -> None:
         if "version" in held:
-            description = migration.upgrade_description(held["description"])
-            vars(self).update(vars(self.from_plain(description, held["tensors"])))
+            plain = migration.upgrade_plain(held["description"], held["tensors"])
+            vars(self).update(vars(self.from_plain(*plain)))
         else:
             self._build(**migration.upgrade_arguments(held))
 

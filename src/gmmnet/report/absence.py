@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from gmmnet.base import logspace
-from gmmnet.columns.levels import UNKNOWN
+from gmmnet.columns.levels import NO_ENTRY
 from gmmnet.explaining.conditionals import CellConditioner, tamed
 from gmmnet.explaining.repeats import Group
 from gmmnet.explaining.support import class_falls
@@ -57,7 +57,7 @@ class Absences:
         return self._columns.in_table_order(falls)
 
     def _hidden(self, cells: np.ndarray, group: Group) -> np.ndarray:
-        unknown = np.where(np.arange(len(self._owners)) < len(self._columns.numeric), np.nan, UNKNOWN)
+        unknown = np.where(np.arange(len(self._owners)) < len(self._columns.numeric), np.nan, NO_ENTRY)
         return np.where(np.isin(self._owners, group), unknown, cells)
 
     def _scored(self, cells: np.ndarray) -> np.ndarray:

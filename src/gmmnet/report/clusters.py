@@ -140,7 +140,7 @@ def _traits(mixture: Mixture, cluster: int) -> tuple[Trait, ...]:
     ]
     for place, position in enumerate(columns.levels if tables else ()):
         assert tables
-        shares = np.exp(tables.logs[:, tables.bounds[place] : tables.bounds[place + 1]])
+        shares = np.exp(tables.logs[:, tables.bounds[place] :][:, : len(columns.levels[position].values)])
         code = int((shares[cluster] - rest @ shares).argmax())
         own, other, overall = shares[cluster, code], rest @ shares[:, code], weights @ shares[:, code]
         if own - other >= _LEAST_LEVEL_GAP:

@@ -62,7 +62,7 @@ class LevelLine:
     column: str
     levels: tuple[object, ...]  # the first few, in code order; None is blank
     count: int
-    pooled: int
+    pools: bool
 
 
 def level_lines(model: Model) -> list[LevelLine]:
@@ -71,7 +71,7 @@ def level_lines(model: Model) -> list[LevelLine]:
             model.header.columns.shown_name(position),
             levels.values[:_MOST_LEVELS],
             len(levels.values),
-            len(levels.pooled),
+            levels.pools,
         )
         for position, levels in model.header.columns.levels.items()
     ]

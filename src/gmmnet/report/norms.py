@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from gmmnet.columns import Columns
-from gmmnet.columns.levels import UNKNOWN
 from gmmnet.columns.profile import OTHER, ColumnProfile
 from gmmnet.header import Header
 
@@ -85,8 +84,8 @@ def spell_cell(
     """An encoded cell as the table would show it. A rare or new level needs what was `typed`."""
     if levels := columns.levels.get(position):
         code = levels.blank_code if math.isnan(value) else int(value)
-        if code == UNKNOWN:
-            return f"{typed} (unknown)" if typed else "unknown"
+        if code < 0:
+            return f"{typed} (other)" if typed else "other"
         level = levels.values[code]
         return "blank" if level is None else typed or str(level)
     return "blank" if math.isnan(value) else spell_number(value, digits)

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from gmmnet import explaining
-from gmmnet.columns.levels import UNKNOWN
+from gmmnet.columns.levels import OTHER
 from gmmnet.mixture import Mixture
 from gmmnet.report.absence import Absences
 from gmmnet.report.evaluation import predicted_indices
@@ -203,7 +203,7 @@ def _worth_naming(points: np.ndarray, support: np.ndarray) -> list[int]:
 
 def _hidden(mixture: Mixture, rows: np.ndarray, chosen: np.ndarray) -> np.ndarray:
     is_level = np.isin(np.arange(rows.shape[1]), list(mixture.header.columns.levels))
-    return np.where(chosen, np.where(is_level, UNKNOWN, np.nan), rows)
+    return np.where(chosen, np.where(is_level, OTHER, np.nan), rows)
 
 
 def _surprises(mixture: Mixture, rows: np.ndarray) -> tuple[list[tuple[SurprisingCell, ...]], np.ndarray]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gmmnet.base.errors import RefusalError
-from gmmnet.columns.levels import UNKNOWN
+from gmmnet.columns.levels import OTHER
 from gmmnet.mixture import Mixture
 from gmmnet.report.evaluation import class_indices, predicted_indices
 from gmmnet.report.norms import spell_cell
@@ -61,7 +61,7 @@ def explained_rows(mixture: Mixture, data: ModelTable, request: Request) -> list
             blanks = [
                 columns.shown_name(position)
                 for position, cell in enumerate(rows[at])
-                if cell != cell or (position in columns.levels and cell == UNKNOWN)
+                if cell != cell or (position in columns.levels and cell == OTHER)
             ]
             names = {name: typed[at][name] for name in naming if typed[at][name]}
             number, margin = int(here[at]), tuple(float(each[at]) for each in margins.values())

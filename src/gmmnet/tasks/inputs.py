@@ -188,7 +188,7 @@ def open_for(
         else:
             target = named or _find_target(model, table)
             names = model.columns or _coordinate_names(model, table)
-            columns = table.match(names, model.header.columns.width, [*kept, *filter(None, [target])])
+            columns = _matched(model, table, names, [*kept, *filter(None, [target])])
         if named is not None and named in columns:
             raise RefusalError(
                 f"{table.name}: --target names {listing([named])}, but the model's inputs are "
@@ -196,6 +196,16 @@ def open_for(
             )
         _point_out_positions(model, table, columns)
         yield ModelTable(table, columns, None if target in columns else target, kept, model.header.columns)
+
+
+def _matched(model: Model, table: Table, names: Sequence[str] | None, skip: Sequence[str]) -> list[str]:
+    """A model without names may be given its training table again, with the columns that it left out."""
+    columns = model.header.columns
+    whole = columns.width + len(columns.skipped)
+    if model.columns is None and columns.skipped and len(set(table.columns) - set(skip)) == whole:
+        found = table.match(None, whole, skip)
+        return [found[at] for at in columns.positions_among(whole)]
+    return table.match(names, columns.width, skip)
 
 
 def _as_trained(
@@ -213,7 +223,7 @@ def _as_trained(
                 fold(recorded_target(model) or "")
             )
     try:
-        return table.match(None, inputs, [*kept, *filter(None, [named])]), None
+        return _matched(model, table, None, [*kept, *filter(None, [named])]), None
     except RefusalError as error:
         if width == inputs:
             raise

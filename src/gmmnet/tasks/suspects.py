@@ -6,15 +6,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gmmnet.tables.names import listing, quote
+from gmmnet.fitting.prepare.identifiers import ID_NAME, counts_rows
+from gmmnet.tables.names import listing
 
 _FEWEST_ORDERED_ROWS = 20
 _MANY_VALUES = 10
-_ID_OR_CLOCK = re.compile(
-    r"(?i:^(id|uu?id|index|idx|row\W?(names?|id|num(ber)?)?|(date)?time|date|clock)$"
-    r"|timestamp|[\W_]id$|^id[\W_])"
-    r"|[a-z]I[Dd]$"
-)
+_CLOCK_NAME = re.compile(r"(date)?time|date|clock", re.IGNORECASE)
 _NINES = [sign * (10.0**digits - 1) for digits in range(2, 10) for sign in (1, -1)]
 _CODES = [*_NINES, -1, -9, -99.9, -99.99, -999.9, -999.99, -999.25, -9999.9, 999.9, 9999.9]
 _CODES += [-32768, 32767, 65535]  # the ends of 16 bits
@@ -23,16 +20,14 @@ _notify = logging.getLogger("gmmnet").info
 
 
 def point_out_ids(names: Sequence[str], rows: np.ndarray) -> None:
-    """`rows` are the table's first."""
+    """Those that the fit will not leave out by itself. `rows` are the table's first."""
     steps = np.diff(rows, axis=0) if len(rows) >= _FEWEST_ORDERED_ROWS else np.zeros((1, len(names)))
     is_ordered = ((steps >= 0).all(axis=0) | (steps <= 0).all(axis=0)) & ((steps != 0).mean(axis=0) > 0.5)
-    counts = (steps == 1).mean(axis=0) > 0.8
-    for at in np.flatnonzero(counts).tolist():
-        _notify("Column %s counts the rows. If it is an ID, pass --ignore.", quote(names[at]))
     if others := [
         name
         for at, name in enumerate(names)
-        if not counts[at] and (is_ordered[at] or _ID_OR_CLOCK.search(name))
+        if (is_ordered[at] or ID_NAME.search(name) or _CLOCK_NAME.fullmatch(name))
+        and not counts_rows(rows[:, at], name)
     ]:
         _notify(
             "By their names or their order, these inputs may be IDs or clocks: %s. If so, pass --ignore.",

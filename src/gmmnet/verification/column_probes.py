@@ -4,7 +4,7 @@ import numpy as np
 
 from gmmnet.columns import Columns, Warp
 from gmmnet.columns.blanking import Blanking
-from gmmnet.columns.levels import UNKNOWN
+from gmmnet.columns.levels import OTHER
 from gmmnet.network import Network
 
 _TAILS = np.array([1e-3, 0.1, 1, 10, 1e3, 1e9])  # how far past the end, in the warp's own span
@@ -14,7 +14,7 @@ _NOTICEABLE = 2.0  # a fall in the log-score
 
 def varied(columns: Columns, starts: np.ndarray, dtype: str, most: int) -> np.ndarray:
     """Rows of `starts` with one cell changed: each telling value in each row, or as many as `most` allows."""
-    values = {index: np.arange(UNKNOWN, len(levels.values)) for index, levels in columns.levels.items()}
+    values = {index: np.arange(OTHER, len(levels.values)) for index, levels in columns.levels.items()}
     values |= {
         index: _telling(warp, dtype) for index, warp in zip(columns.numeric, columns.warps, strict=False)
     }
@@ -46,7 +46,7 @@ def around(network: Network, dtype: str, count: int) -> np.ndarray:
     noise = random.standard_normal((count // 2, columns.width)) * 10 ** random.uniform(-2, 1, (count // 2, 1))
     rows = network.centre + noise * [_scale(network, index) for index in range(columns.width)]
     for index, levels in columns.levels.items():
-        rows[:, index] = random.integers(UNKNOWN, len(levels.values), len(rows))
+        rows[:, index] = random.integers(OTHER, len(levels.values), len(rows))
     return np.concatenate([rows, varied(columns, rows, dtype, len(rows))])
 
 

@@ -62,15 +62,14 @@ def _level_mismatches(theirs: Columns, ours: Columns) -> tuple[str, ...]:
     return tuple(
         f"In column {ours.name(index)!r} the file has {_listed(stated)}, but the model has {_listed(own)}."
         for index, (stated, own) in pairs.items()
-        if (stated and stated.lookup) != (own and own.lookup)
+        if (stated and stated.spellings) != (own and own.spellings)
     )
 
 
 def _listed(levels: Levels | None) -> str:
     if levels is None:
         return "numbers"
-    pooled = f" and pools {reprlib.repr(list(levels.pooled))}" if levels.pooled else ""
-    return f"the levels {reprlib.repr(list(levels.values))}{pooled}"
+    return f"the levels {reprlib.repr(list(levels.values))}"
 
 
 def _missing_outputs(runtime: Runtime) -> tuple[str, ...]:

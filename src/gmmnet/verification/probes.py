@@ -2,7 +2,7 @@
 
 A probe is a component and an offset from its mean, in that component's own deviations. A wrong weight
 errs most at the edge of the certified region, and often only along one axis. It has a code for each
-categorical column too, drawn from that component or left unknown.
+categorical column too, drawn from that component or else the other level.
 """
 
 from dataclasses import dataclass
@@ -10,12 +10,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from gmmnet.columns import Columns
-from gmmnet.columns.levels import UNKNOWN
 from gmmnet.mixture import Mixture
 from gmmnet.network import readout
 
 _JUST_INSIDE = 0.999
-_UNKNOWN_SHARE = 0.2
+_OTHER_SHARE = 0.2
 _FAR_OUT = np.array([1.02, 1.1, 1.5, 3, 30, 1e3, 1e6, 1e12, 1e20])  # times the edge's radius
 
 
@@ -113,13 +112,16 @@ class Prober:
         if self.tables:
             places = self.tables.positions(np.pad(codes, ((0, 0), (0, len(self.columns.marked)))))
             heights = heights + self.tables.padded[owners[:, None], places].sum(axis=1)
+            for levels, entries in zip(self.columns.levels.values(), codes.T, strict=True):
+                heights = heights + levels.other_log * (entries == levels.other_entry)
         return _JUST_INSIDE * np.sqrt(2 * np.maximum(heights, 0.5))
 
     def _codes(self, owners: np.ndarray) -> np.ndarray:
         if not self.tables:
             return np.empty((len(owners), 0))
         codes = self.tables.draw(owners, self.random)[:, : len(self.columns.levels)]
-        return np.where(self.random.random(codes.shape) < _UNKNOWN_SHARE, UNKNOWN, codes)
+        others = np.array([levels.other_entry for levels in self.columns.levels.values()], int)
+        return np.where(self.random.random(codes.shape) < _OTHER_SHARE, others, codes)
 
     def _owners(self, count: int) -> np.ndarray:
         """Every component equally often, however small its weight."""

@@ -1,12 +1,10 @@
 """What a header holds for categorical and warped columns, outside its layers."""
 
-import unicodedata
 from dataclasses import dataclass
 
 import numpy as np
 
-from gmmnet.columns import Columns, Levels
-from gmmnet.columns.levels import spelling
+from gmmnet.columns import Columns
 from gmmnet.exporters.c.stages import positions
 from gmmnet.network import readout
 
@@ -38,8 +36,8 @@ class Spellings:
     def of(columns: Columns) -> "Spellings":
         entries = [
             (index, code, text)
-            for index, levels in columns.levels.items()
-            for text, code in _codes(levels).items()
+            for index in columns.levels
+            for text, code in columns.rules[index].spellings.items()
             if "\0" not in text  # which would end a C string
         ]
         if not entries:
@@ -61,14 +59,6 @@ class Spellings:
             f"c == {run[0]:#x}" if len(run) == 1 else f"(c >= {run[0]:#x} && c <= {run[-1]:#x})"
             for run in runs
         )
-
-
-def _codes(levels: Levels) -> dict[str, int]:
-    """`spelling` unifies some texts. C only compares bytes, so their other forms are listed."""
-    texts = [
-        form for text in levels.lookup for form in (text, f"{text}.0", unicodedata.normalize("NFD", text))
-    ]
-    return {text: levels.lookup[spelling(text)] for text in texts if spelling(text) in levels.lookup}
 
 
 def _narrowest(values: tuple[int, ...]) -> np.ndarray:

@@ -22,7 +22,7 @@ from gmmnet.base.factors import (
     Triangular,
 )
 from gmmnet.columns import Columns
-from gmmnet.columns.levels import UNKNOWN
+from gmmnet.columns.levels import OTHER
 from gmmnet.exporters.graphs.blanking import are_tame, kept_cells
 from gmmnet.exporters.graphs.blanks import BlankCells
 from gmmnet.exporters.graphs.graph import Value, constant, rows_input, weights
@@ -88,7 +88,7 @@ def _are_codes(columns: Columns, rows: Value) -> Value:
     """(rows, 1). A finite cell is a code if there is one that it is neither above nor below."""
     counts = readout.code_counts(columns)
     cells = rows.take(np.repeat(list(columns.levels), counts + 1))
-    codes = constant(np.concatenate([np.arange(UNKNOWN, count) for count in counts]), rows.dtype)
+    codes = constant(np.concatenate([np.arange(OTHER, count) for count in counts]), rows.dtype)
     differences = (cells < codes).cast(rows.dtype) + (cells > codes).cast(rows.dtype)
     return differences.row_sum() < float(counts.sum()) + 0.5
 

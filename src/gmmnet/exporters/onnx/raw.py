@@ -53,7 +53,7 @@ def write(network: Network, path: Path) -> None:
 
 def _spellings(rule: Rule) -> dict[str, int]:
     """True and false match in any case. The operator needs a key, even where no text has a code."""
-    spellings = {"": int(rule.cell(""))} | rule.spellings
+    spellings = {"": int(rule.cell(""))} | rule.usual_spellings
     for flag in {"true", "false"} & {*spellings}:
         cases = product(*zip(flag, flag.upper(), strict=True))
         spellings |= dict.fromkeys(map("".join, cases), spellings[flag])

@@ -51,7 +51,7 @@ def _raw_columns(columns: Columns, rows: np.ndarray) -> list[np.ndarray]:
 def _texts(rule: Rule, codes: np.ndarray) -> np.ndarray:
     """Each code in all its spellings by turns, some with spaces around. A false one gets odd padding."""
     texts = np.full(codes.shape, "\tfalse code", object)
-    spellings = rule.spellings
+    spellings = rule.usual_spellings
     unlisted = max(spellings, key=len, default="") + "~"
     forms: dict[int, list[str]] = {}
     for text, code in ({"": int(rule.cell("")), unlisted: OTHER} | spellings).items():

@@ -8,13 +8,15 @@ import numpy as np
 
 from gmmnet.base.spaces import space_of
 from gmmnet.columns import Columns
-from gmmnet.columns.levels import UNKNOWN
+from gmmnet.columns.levels import OTHER
 from gmmnet.columns.words import Words, fingerprint
+
+STAND_IN = "\0"  # starts a word that was made up for a value which is no level
 
 
 @dataclass(frozen=True, eq=False)
 class Lookup:
-    """For one categorical column."""
+    """For one categorical column. It has only the levels' keys, since a rare value's could be guessed."""
 
     keys: np.ndarray  # sorted fingerprints or, where the column is not text, numbers
     codes: np.ndarray  # of each key
@@ -38,7 +40,7 @@ class Encoder:
             cells = encoded[:, index] + 0
             keys, codes = space.cast(lookup.keys, np.float64), space.cast(lookup.codes, np.float64)
             places = space.xp.searchsorted(keys[:-1], cells)
-            found = space.xp.where(keys[places] == cells, codes[places], UNKNOWN)
+            found = space.xp.where(keys[places] == cells, codes[places], OTHER)
             encoded[:, index] = space.xp.where(cells == cells, found, self.columns.levels[index].blank_code)
         return encoded
 
@@ -60,6 +62,12 @@ class Encoder:
             for code in range(len(levels.values)):
                 chosen, own = encoded[:, index] == code, lookup.keys[lookup.codes == code]
                 rows[chosen, place] = generator.choice(own, chosen.sum()) if len(own) else np.nan
+            others = np.flatnonzero(encoded[:, index] == OTHER)
+            made_up = [f"{STAND_IN}{row}" for row in others]
+            rows[others, place] = [*map(fingerprint, made_up)]
             if place in self.texts:
-                words[place] = {fingerprint(value): value for value in (*levels.values, *levels.pooled)}
+                words[place] = {fingerprint(value): value for value in (*levels.values, *made_up)}
+                # A lookup may also hold rare spellings of a level.
+                known = zip(lookup.keys.tolist(), lookup.codes.astype(int).tolist(), strict=True)
+                words[place] |= {key: levels.values[code] for key, code in known}
         return rows, words

@@ -34,6 +34,7 @@ class ColumnRules:
     warps_beside_text: bool = True  # what `warp="auto"` does
     drops_faint: bool = True
     drops_constant: bool = True
+    drops_counters: bool = True  # the numeric columns that only count the rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -169,7 +170,7 @@ def prepare(table: SurveyedTable, rules: ColumnRules, settings: Settings) -> Pre
 def _encoder(
     table: SurveyedTable, sample: Batch, rules: ColumnRules, settings: Settings
 ) -> tuple[Encoder, dict[int, Shape]]:
-    encoder = find_kinds(sample, table.columns, table.words, settings.listed)
+    encoder = find_kinds(table, sample, settings.listed, rules.drops_counters)
     encoded, columns = replace(sample, rows=encoder.encoded(sample.rows)), encoder.columns
     shapes = {index: Shape.of(encoded.rows[:, index], sample.weights) for index in columns.numeric}
     is_warped = bool(columns.levels) and rules.warps_beside_text if is_auto(settings.warp) else settings.warp

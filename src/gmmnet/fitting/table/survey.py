@@ -74,7 +74,7 @@ class Survey:
         arrivals = replace(later.reservoir, strata=renumbered[later.reservoir.strata], dropped=dropped)
         reservoir = self.reservoir.merged(arrivals)
         return Survey(
-            self.columns,
+            self._merged_units(later.columns),
             labels,
             self.census + later.census,
             np.minimum(self.lowest, later.lowest),
@@ -84,6 +84,19 @@ class Survey:
                 index: self._merged_words(later, index, reservoir.rows[:, index])
                 for index in {*self.words, *later.words}
             },
+        )
+
+    def _merged_units(self, later: Columns) -> Columns:
+        """Each part of a table in Python finds its own."""
+        for index, unit in later.units.items():
+            if (own := self.columns.units.get(index, unit)).measure != unit.measure:
+                raise RefusalError(
+                    f"Column {self.columns.name(index)!r} is in {str(own)!r} in some rows and "
+                    f"{str(unit)!r} in others. Keep it to one unit."
+                )
+        is_known = later.units.keys() <= self.columns.units.keys()
+        return (
+            self.columns if is_known else replace(self.columns, units={**later.units, **self.columns.units})
         )
 
     def _merged_words(self, later: "Survey", index: int, kept: np.ndarray) -> dict[float, Any]:

@@ -47,6 +47,7 @@ class Clusters:
             blanks="few slips" if is_searched else "none",
             warps_beside_text=False,
             drops_faint=False,
+            drops_counters=is_searched,
             drops_constant=is_searched,
         )
 
