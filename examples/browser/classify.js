@@ -1,47 +1,93 @@
 // Runs a gmmnet ONNX file in onnxruntime-web. The same module serves the page and Node.
 import * as ort from "onnxruntime-web";
+import { readTable } from "./table.js";
 
 ort.env.wasm.numThreads = 1; // threads need cross-origin isolation, and a model this small gains nothing
 
-// parseFloat would read "666O.759" as 666, and Number would read "0x1F" as 31.
-const NUMBER = /^[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?$/i;
-const BLANK = /^(nan)?$/i;
-const MOST_FAULTS = 5;
+const METADATA_FIELD = 14; // of ONNX's ModelProto
 
-/** What is wrong with one line's cells, if anything. Rows and columns count from 1. */
-function faultIn(cells, row, columns) {
-  const column = cells.findIndex((cell) => !BLANK.test(cell) && !(NUMBER.test(cell) && Number.isFinite(Number(cell))));
-  if (column >= 0) {
-    const isHeader = row === 1 && cells.length > 1 && !cells.some((cell) => NUMBER.test(cell));
-    const remedy = isHeader ? " If that line is a header, delete it." : "";
-    return `Row ${row}, column ${column + 1}: ${JSON.stringify(cells[column].slice(0, 60))} is not a number.${remedy}`;
+/** The [number, bytes] of each field of a protobuf message that holds bytes. ONNX's others are whole numbers. */
+function* fieldsOf(bytes) {
+  let at = 0;
+  const whole = () => {
+    let value = 0;
+    for (let scale = 1; ; scale *= 128) {
+      value += (bytes[at] & 127) * scale;
+      if (!(bytes[at++] & 128)) return value;
+    }
+  };
+  while (at < bytes.length) {
+    const tag = whole(), size = whole();
+    if (tag % 8 === 2) yield [tag >> 3, bytes.subarray(at, (at += size))];
   }
-  if (cells.length !== columns) return `Row ${row}: the model needs ${columns} numbers, but the row has ${cells.length}.`;
 }
 
-/** Lines of comma-separated numbers, with NaN for a blank. A fault in any row refuses them all. */
-function readRows(text, columns) {
-  const lines = text.split(/\r\n?|\n/).map((line, index) => ({ row: index + 1, cells: line.split(",").map((cell) => cell.trim()) }));
-  const filled = lines.filter(({ cells }) => cells.length > 1 || cells[0]);
-  if (!filled.length) throw new Error("There are no rows. Give a line of numbers for each.");
-  const faults = filled.flatMap(({ cells, row }) => faultIn(cells, row, columns) ?? []);
-  if (faults.length > MOST_FAULTS) faults.splice(MOST_FAULTS, Infinity, `And ${faults.length - MOST_FAULTS} more.`);
-  if (faults.length) throw new Error(faults.join("\n"));
-  return filled.map(({ cells }) => cells.map((cell) => (BLANK.test(cell) ? NaN : Number(cell))));
+/** What the file says of itself. onnxruntime-web has no call that gives a file's metadata. */
+function describe(bytes) {
+  const stated = new Map();
+  for (const [number, entry] of fieldsOf(bytes)) {
+    if (number === METADATA_FIELD) stated.set(...[...fieldsOf(entry)].map(([, text]) => new TextDecoder().decode(text)));
+  }
+  const read = (key) => JSON.parse(stated.get(key) ?? "null");
+  if (!read("missing")) throw new Error("This ONNX file is not from this release of gmmnet. Compile the model again.");
+  if (read("plain")) throw new Error("A file made with --plain gives only scores. Compile the model without that option.");
+  const [columns, levels, units] = [read("columns"), read("levels"), read("described")?.units ?? []];
+  return {
+    ...Object.fromEntries(["inputs", "missing", "raw", "kind_of_model"].map((key) => [key, read(key)])),
+    columns,
+    levels,
+    levelsOf: (column) => (levels && Object.hasOwn(levels, columns?.[column] ?? column) ? levels[columns?.[column] ?? column] : null),
+    unitOf: (column) => units.find((unit) => unit.column === column) ?? {},
+  };
 }
 
-/** Takes the file's bytes. Returns a function from lines of comma-separated numbers to lines of text. */
-export async function loadClassifier(bytes) {
-  const session = await ort.InferenceSession.create(new Uint8Array(bytes));
-  const { type, shape: [, columns] } = session.inputMetadata[0];
+/** For a file that takes codes: each text's position among the levels, or else -1. */
+function codesOf(texts, levels, missing) {
+  const spelt = (level) => String(level).trim().normalize().replace(/^(true|false)$/i, (flag) => flag.toLowerCase()).replace(/^(-?\d+)\.0$/, "$1");
+  const codes = new Map(levels.map((level, code) => [spelt(level), code]));
+  const blanks = missing.filter((mark) => codes.has(mark));
+  const blank = codes.get("") ?? (blanks.length === 1 ? codes.get(blanks[0]) : -1);
+  return texts.map((text) => codes.get(spelt(text)) ?? (missing.includes(text) ? blank : -1));
+}
+
+/** A file made with --raw takes each column as it is. Any other takes one matrix of numbers and codes. */
+function inputsFor(session, model, columns) {
+  const rows = columns[0].length;
+  const tensor = (type, cells, width) =>
+    new ort.Tensor(type, { string: Array, float32: Float32Array, float64: Float64Array }[type].from(cells), [rows, width]);
+  if (model.raw) return Object.fromEntries(session.inputMetadata.map(({ name, type }, column) => [name, tensor(type, columns[column], 1)]));
+  const coded = columns.map((cells, column) => (model.levelsOf(column) ? codesOf(cells, model.levelsOf(column), model.missing) : cells));
+  return { X: tensor(session.inputMetadata[0].type, coded[0].flatMap((_, row) => coded.map((cells) => cells[row])), columns.length) };
+}
+
+function answerFor(outputs, row, model) {
+  const { data, dims: [, classes] } = outputs.log_joint ?? outputs.scores;
+  if (!data.subarray(row * classes, (row + 1) * classes).some(Number.isFinite)) return "cannot be scored";
+  const flags = ["certified", "outlier"].filter((name) => outputs[name]?.data[row]);
+  if (model.kind_of_model !== "density") return [outputs.label.data[row], ...flags].join(" ");
+  return `log-density ${data[row].toFixed(2)}${flags.includes("outlier") ? " outlier" : ""}`;
+}
+
+/** Takes the file's bytes. Returns a function from a CSV text to a numbered line for each of its rows. */
+export async function loadClassifier(buffer) {
+  const bytes = new Uint8Array(buffer);
+  const session = await ort.InferenceSession.create(bytes, { logSeverityLevel: 4 }).catch((cause) => {
+    throw new Error("This is no ONNX file. Make one with: gmmnet compile MODEL.gmmnet --raw -o MODEL.onnx", { cause });
+  });
+  const model = describe(bytes);
 
   return async (text) => {
-    const rows = readRows(text, columns);
-    const cells = (type === "float32" ? Float32Array : Float64Array).from(rows.flat());
-    const outputs = await session.run({ X: new ort.Tensor(type, cells, [rows.length, columns]) });
-    return rows.map((_, row) => {
-      const flags = ["certified", "outlier"].filter((name) => outputs[name]?.data[row]);
-      return [outputs.label.data[row], ...flags].join(" ");
-    }).join("\n");
+    const { numbers, columns } = readTable(text, model);
+    const outputs = await session.run(inputsFor(session, model, columns));
+    return numbers.map((number, row) => `Row ${number}: ${answerFor(outputs, row, model)}`).join("\n");
   };
+}
+
+/** The text of a CSV file's bytes. */
+export function textOf(buffer) {
+  try {
+    return new TextDecoder("utf-8", { fatal: true }).decode(buffer);
+  } catch (cause) {
+    throw new Error("This table is not text in UTF-8. Save it as “CSV UTF-8”.", { cause });
+  }
 }

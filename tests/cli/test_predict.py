@@ -74,13 +74,26 @@ def test_a_table_without_rows_gives_only_the_header(command):
     assert "no rows" in command("evaluate m.gmmnet none.csv", status=2).err
 
 
+@pytest.mark.parametrize("labels", [[1, 2], ["a", "b"]])
+@pytest.mark.parametrize("output", ["p.csv", "p.parquet"])
+def test_a_row_that_overflows_gets_no_label(command, labels, output):
+    gmmnet.save(gmmnet.Mixture([0.5, 0.5], [[0], [4]], [[1], [2]], labels, columns=["x"]), "m.gmmnet")
+    Path("t.csv").write_text("x\n5\n1e200\n")
+    command(f"predict m.gmmnet t.csv -o {output}")
+    written = (pd.read_csv if output == "p.csv" else pd.read_parquet)(output)
+    assert written["label"][0] == labels[1]
+    assert written.iloc[1, :3].isna().all()
+
+
 def test_a_network_says_which_rows_are_certified(command, mixture):
     gmmnet.save(network := gmmnet.compile(mixture, "sigmoid"), "n.gmmnet")
     table().assign(x=lambda frame: frame["x"].mask(frame.index == 4)).to_csv("t.csv", index=False)
-    assert "blank cell, such as row 6" in command("predict n.gmmnet t.csv -o p.csv").err
-    assert list(table("p.csv"))[-2:] == ["log_density", "certified"]
+    assert "such as row 6, so it gets no label" in command("predict n.gmmnet t.csv -o p.csv").err
+    assert list(table("p.csv"))[-3:] == ["log_density", "outlier", "certified"]
     assert_array_equal(table("p.csv")["certified"], network.certified(table()))
-    assert_array_equal(table("p.csv")["label"], network.predict(table()))
+    assert_array_equal(table("p.csv")["outlier"], network.outlier(table()))
+    assert_array_equal(table("p.csv")["label"].drop(4), network.predict(table().drop(4)))
+    assert table("p.csv").loc[4, "label":"p_c"].isna().all()
     assert strict_json(command("evaluate n.gmmnet t.csv --json").out)["certified"] > 200
 
 

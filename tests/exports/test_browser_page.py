@@ -7,6 +7,7 @@ import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
+import numpy as np
 import pytest
 
 import export_runtimes as runtimes
@@ -14,32 +15,63 @@ import gmmnet
 from browsers import NEEDS_CHROMIUM, WIDTHS, chromium
 
 pytestmark = NEEDS_CHROMIUM
-MIXTURE = gmmnet.Mixture([0.5, 0.5], [[666, 0], [0, 666]], [[1, 1], [1, 1]], ["oak", "elm"])
+# The numbers decide unless they are halfway, where rough or blank bark is an oak's and smooth bark an elm's.
+MIXTURE = gmmnet.Mixture.of(
+    weights=[0.5, 0.5],
+    means=[[1666, 0], [1664, 2]],
+    covariances=[[1, 1], [1, 1]],
+    labels=["oak", "elm"],
+    columns=["price", "bark", "top width"],
+    described={
+        "levels": [{"column": 1, "values": ["rough, deep", "smooth", None], "pooled": []}],
+        "warps": [],
+        "marked": [],
+        "units": [{"column": 0, "prefix": "$", "suffix": "", "mark": "."}],
+    },
+    log_levels=np.log([[0.6, 0.1, 0.3], [0.1, 0.8, 0.1]]),
+)
+HEADER = "price,bark,top width\n"
 ANSWERS = {
-    "666.759, 0\r\n-.5,6.66E2\n": "oak certified\nelm certified",
-    "height,width\n666,0": 'Row 1, column 1: "height" is not a number. If that line is a header, delete it.',
-    "hello": 'Row 1, column 1: "hello" is not a number.',
-    "666,0\n0,666O.759": 'Row 2, column 2: "666O.759" is not a number.',
-    "666,0,1": "Row 1: the model needs 2 numbers, but the row has 3.",
+    'id,Top_Width,bark,price\r\na,1,"rough, deep","$1,665"\r\nb,"1", smooth,1665\r\n\r\nc,1,NA,1665\r\n': (
+        "Row 2: oak certified\nRow 3: elm certified\nRow 5: oak certified"
+    ),
+    "price\tbark\ttop width\n1664\tnew\t\n\t\t": "Row 2: elm certified\nRow 3: cannot be scored",
+    "price;bark;top width\n1666;smooth;-0,5": "Row 2: oak certified",
+    "price,width\n666,0": 'The first row must name the model\'s columns, and it lacks "bark", "top width".',
+    HEADER + "666,,0\n0,,666O.759": 'Row 3, column "top width": "666O.759" is not a number.',
+    HEADER + "666,,0,1": "Row 2: there should be 3 cells, but there are 4.",
+    HEADER + '666,"smooth,0': "Row 2: a quotation mark is not closed where its cell ends.",
 }
 # Under /broken/ the server has the page but not its runtime, as before `npm install`.
 DRIVER = """<!doctype html><body><script type="module">
 const pause = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
-const model = new File([await (await fetch("/model.onnx")).blob()], "model.onnx"), seen = {};
-for (const width of WIDTHS) for (const root of ["", "/broken"]) {
+const choose = (input, file) => {
+  const chosen = new DataTransfer();
+  chosen.items.add(file);
+  input.files = chosen.files;
+  for (const type of ["input", "change"]) input.dispatchEvent(new Event(type, { bubbles: true }));
+};
+const seen = {};
+for (const [turn, width] of WIDTHS.entries()) for (const root of ["", "/broken"]) {
   const frame = Object.assign(document.createElement("iframe"), { width, src: `${root}/examples/browser/` });
   await new Promise((resolve) => { frame.onload = resolve; document.body.append(frame); });
   const page = frame.contentDocument, form = page.querySelector("form"), answer = page.querySelector("pre");
-  const chosen = new DataTransfer(), answers = {};
-  chosen.items.add(model);
-  form.elements.model.files = chosen.files;
+  const model = await (await fetch(turn ? "/raw.onnx" : "/codes.onnx")).blob(), answers = {};
+  choose(form.elements.model, new File([model], "model.onnx"));
   const alerts = [...page.querySelectorAll("[role=alert]")].map((node) => node.innerText);
   for (const rows of ROWS) {
-    form.elements.rows.value = rows;
+    form.elements.rows.value = turn && !root ? "" : rows;
+    if (turn) choose(form.elements.table, new File(["\\uFEFF", rows], "rows.csv"));
+    while (!form.elements.rows.value) await pause(20);
     page.querySelector("button").click();
     do await pause(100); while (!root && !answer.textContent);
     answers[rows] = answer.innerText;
   }
+  choose(form.elements.model, new File(["no model"], "model.gmmnet"));
+  answers.afterChange = answer.innerText;
+  page.querySelector("button").click();
+  do await pause(100); while (!root && !answer.textContent);
+  answers.noModel = answer.innerText.split(".")[0];
   const overflow = page.documentElement.scrollWidth - page.documentElement.clientWidth;
   seen[width + root] = { answers, alerts, overflow, stayed: frame.contentDocument === page };
 }
@@ -49,7 +81,7 @@ fetch("/seen", { method: "POST", body: JSON.stringify(seen) });
 
 class Handler(SimpleHTTPRequestHandler):
     def translate_path(self, path):
-        if path in ("/driver.html", "/model.onnx"):
+        if path in ("/driver.html", "/raw.onnx", "/codes.onnx"):
             return str(self.server.folder / path[1:])
         return super().translate_path(path.removeprefix("/broken") if "/examples/" in path else path)
 
@@ -67,7 +99,8 @@ def visit(tmp_path_factory):
     """What the driver saw, and every path that was asked for."""
     runtimes.node()  # which skips unless the runtime is installed
     folder = tmp_path_factory.mktemp("example")
-    runtimes.exported(gmmnet.compile(MIXTURE), folder / "model.onnx")
+    for name in ("raw", "codes"):
+        gmmnet.export(gmmnet.compile(MIXTURE, blanks=1), folder / f"{name}.onnx", raw=name == "raw")
     driver = DRIVER.replace("WIDTHS", json.dumps(WIDTHS)).replace("ROWS", json.dumps([*ANSWERS]))
     (folder / "driver.html").write_text(driver)
     with ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=runtimes.ROOT)) as server:
@@ -83,8 +116,10 @@ def visit(tmp_path_factory):
 
 
 @pytest.mark.parametrize("width", WIDTHS)
-def test_numbers_get_labels_and_anything_else_its_row_and_column(visit, width):
-    assert visit[0][str(width)] == {"answers": ANSWERS, "alerts": [], "overflow": 0, "stayed": True}
+def test_a_table_gets_numbered_labels_and_a_fault_its_row_and_column(visit, width):
+    """The narrow page has the form that takes codes and pasted rows, and the wide one raw and a file."""
+    answers = ANSWERS | {"afterChange": "", "noModel": "This is no ONNX file"}
+    assert visit[0][str(width)] == {"answers": answers, "alerts": [], "overflow": 0, "stayed": True}
 
 
 @pytest.mark.parametrize("width", WIDTHS)

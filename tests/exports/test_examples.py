@@ -104,21 +104,29 @@ def test_a_header_states_its_stack(mixture, kind, dtype, board, optimise, tmp_pa
     assert used > stated / 3 or optimise != "-O0"  # the figure allows for a build that inlines nothing
 
 
-def test_the_browser_module_classifies(tmp_path):
-    file = runtimes.exported(gmmnet.compile(MIXTURE), tmp_path / "model.onnx")
-    rows = "\n".join([*(",".join(map(str, mean)) for mean in MIXTURE.means[:2]), "0,,0"])
-    printed = subprocess.check_output(
-        [*runtimes.node(), EXAMPLES / "browser/node.js", file], input=rows, text=True
-    )
+def in_node(network, path, table, **form):
+    gmmnet.export(network, path, verify=False, **form)
+    command = [*runtimes.node(), EXAMPLES / "browser/node.js", path]
+    return subprocess.run(command, input=table, text=True, capture_output=True)
+
+
+def test_the_browser_module_classifies_bare_numbers(tmp_path):
+    network, file = gmmnet.compile(MIXTURE), tmp_path / "model.onnx"
+    rows = "\n".join([*(",".join(map(str, mean)) for mean in MIXTURE.means[:2]), "", "0,,0"])
     first, second = MIXTURE.classes[reference.log_joint(MIXTURE, MIXTURE.means[:2]).argmax(axis=1)]
-    assert printed.splitlines() == [f"{first} certified", f"{second} certified", "a outlier"]
-    command = [*runtimes.node(), EXAMPLES / "browser/node.js", file]
-    refused = subprocess.run(
-        command, input="1,2,3\n\n1,0x1F,3\n1e999,2,3\n1,2", text=True, capture_output=True
-    )
+    answers = [f"Row 1: {first} certified", f"Row 2: {second} certified", "Row 4: cannot be scored"]
+    assert in_node(network, file, rows).stdout.splitlines() == answers
+    refused = in_node(network, file, "1,2,3\n\n1,0x1F,3\n1e999,2,3\n1,2")
     assert (refused.returncode, refused.stdout) == (2, "")
     places = [line.partition(":")[0] for line in refused.stderr.splitlines()]
-    assert places == ["Row 3, column 2", "Row 4, column 1", "Row 5"]
+    assert places == ['Row 3, column "y"', 'Row 4, column "x"', "Row 5"]
+
+
+def test_the_browser_module_words_a_density_and_a_plain_file(tmp_path):
+    network = gmmnet.compile(gmmnet.Mixture([1], [[0, 0]], [[1, 1]], outlier_threshold=-5))
+    printed = in_node(network, tmp_path / "model.onnx", "0,0\n3,3").stdout
+    assert printed.splitlines() == ["Row 1: log-density -1.84", "Row 2: log-density -10.84 outlier"]
+    assert "--plain" in in_node(network, tmp_path / "model.onnx", "0,0", plain=True).stderr
 
 
 @pytest.mark.parametrize(

@@ -10,10 +10,11 @@ import numpy as np
 import pyarrow as pa
 
 
-def from_numpy(values: np.ndarray) -> pa.Array:
-    """A vector of booleans or numbers, in the machine's byte order."""
+def from_numpy(values: np.ndarray, is_filled: np.ndarray | None = None) -> pa.Array:
+    """A vector of booleans or numbers, in the machine's byte order. It is null where `is_filled` is false."""
     stored = np.packbits(values, bitorder="little") if values.dtype == bool else np.ascontiguousarray(values)
-    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [None, pa.py_buffer(stored)])
+    buffers = [None if is_filled is None else from_numpy(is_filled).buffers()[1], pa.py_buffer(stored)]
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), buffers)
 
 
 def from_strings(texts: Sequence[str]) -> pa.Array:

@@ -25,13 +25,16 @@ def csv_rows(columns: Sequence[Column]) -> bytes:
     """Lines of UTF-8 from columns of equal length. A dictionary-encoded column is guarded once per value."""
     if not len(columns[0]):
         return b""
-    cells = [_cells(column) for column in columns]
+    cells = [pc.coalesce(own, arrow.string("")) if own.null_count else own for own in map(_cells, columns)]
     cells[-1] = pc.binary_join_element_wise(cells[-1], arrow.string(""), arrow.string("\n"))
     return arrow.joined_bytes(pc.binary_join_element_wise(*cells, arrow.string(",")))
 
 
 def coded_column(distinct: Sequence[str], indices: np.ndarray) -> pa.Array:
-    return pa.DictionaryArray.from_arrays(arrow.from_numpy(indices), arrow.from_strings(distinct))
+    """An index of -1 is a blank."""
+    return pa.DictionaryArray.from_arrays(
+        arrow.from_numpy(indices, indices >= 0), arrow.from_strings(distinct)
+    )
 
 
 def with_cells(texts: pa.Array, chosen: np.ndarray, cells: Sequence[str]) -> pa.Array:
@@ -55,7 +58,7 @@ def _cells(column: Column) -> pa.Array:
         column = arrow.from_strings(["" if cell is None else str(cell) for cell in column.tolist()])
     if isinstance(column, pa.DictionaryArray):
         return _text_cells(column.dictionary).take(column.indices)
-    return _text_cells(column)
+    return column.cast(pa.string()) if pa.types.is_floating(column.type) else _text_cells(column)
 
 
 def _text_cells(texts: pa.Array) -> pa.Array:

@@ -66,17 +66,20 @@ def _batches(model: Model, data: ModelTable) -> Iterator[TableBatch]:
     drift = DriftNotice(model.header)
     for batch in data.batches(f"Labelling {data.table.name}", data.kept):
         drift.add(batch.rows)
-        if warn_of_blanks and (blank := np.isnan(batch.rows).sum(axis=1) > most).any():
+        if warn_of_blanks and (blank := _blank_counts(model, batch.rows) > most).any():
             warn_of_blanks = False
             _notify(
-                "%s, such as row %d, so its label there means nothing. A mixture can.",
-                f"This network cannot score a row with more blank cells than {most}"
-                if most
-                else "A network cannot score a row with a blank cell",
+                "This network cannot score a row with %s, such as row %d, so it gets no label. "
+                "Use the mixture, or compile it with more --blanks.",
+                f"more than {most} blank or wild numbers" if most else "a blank or wild number",
                 batch.row_numbers[blank.argmax()],
             )
         yield from batch.split(max(1, _CELLS_AT_ONCE // (len(model.classes) + 3)))
     drift.announce()
+
+
+def _blank_counts(model: Model, rows: np.ndarray) -> np.ndarray:
+    return np.isnan(model.header.blanking.without_wild(rows)).sum(axis=1)
 
 
 def kept_names(kept: list[str], results: list[str]) -> list[str]:
@@ -103,39 +106,53 @@ def _columns(model: Model, batch: TableBatch) -> list[Column]:
 def _typed_results(model: Model, rows: np.ndarray) -> list[Column]:
     results = _results(model, rows)
     if isinstance(labels := results.get("label"), pa.DictionaryArray) and model.classes.dtype.kind in "biuf":
-        results["label"] = model.classes[arrow.to_numpy(labels.indices)]
+        results["label"] = arrow.from_numpy(model.classes).take(labels.indices)
     return [*results.values()]
 
 
 def _results(model: Model, rows: np.ndarray) -> dict[str, Column]:
     """The output's columns by name."""
     rows = model.header.columns.as_encoded(rows)
-    if isinstance(model, Mixture):
-        log_density = model.score_samples(rows, n_jobs=1)
-        results = {}
-        if model.header.kind != "density":
-            shares, costs = model.predict_proba(rows, n_jobs=1), model.header.costs
-            results = _by_class(
-                model, "p_", shares, (shares if costs is None else shares * costs).argmax(axis=1)
-            )
-        results["log_density"] = log_density
-        if model.outlier_threshold is not None:
-            results["outlier"] = model.outlier_scores(rows, 1, log_density) < model.outlier_threshold
-        return results
+    return _of_mixture(model, rows) if isinstance(model, Mixture) else _of_network(model, rows)
+
+
+def _of_mixture(model: Mixture, rows: np.ndarray) -> dict[str, Column]:
+    log_density, results = model.score_samples(rows, n_jobs=1), {}
+    if model.header.kind != "density":
+        shares, costs = model.predict_proba(rows, n_jobs=1), model.header.costs
+        is_scored = log_density > -np.inf
+        if len(far := np.flatnonzero(~is_scored)):  # but a wild cell or a constant column spoils no label
+            is_scored[far] = (model.relative_log_joint(rows[far], 1) > -np.inf).any(axis=1)
+        best = (shares if costs is None else shares * costs).argmax(axis=1)
+        results = _by_class(model, "p_", shares, best, is_scored)
+    results["log_density"] = log_density
+    if model.outlier_threshold is not None:
+        results["outlier"] = model.outlier_scores(rows, 1, log_density) < model.outlier_threshold
+    return results
+
+
+def _of_network(model: Network, rows: np.ndarray) -> dict[str, Column]:
     if model.output == "raw":
-        return _by_class(model, "score_", scores := model.scores(rows), scores.argmax(axis=1))
-    log_joint = model.log_joint(rows)
+        scores = model.scores(rows)
+        return _by_class(model, "score_", scores, scores.argmax(axis=1), ~np.isnan(scores).any(axis=1))
+    log_joint, results = model.log_joint(rows), {}
     log_density = logspace.log_sum_exp(log_joint)
-    if model.header.kind == "density" and model.outlier_threshold is not None:
-        outlier = model.compared_scores(rows, log_joint) < model.outlier_threshold
-        results = {"log_density": log_density, "outlier": outlier}
-    else:
-        results = _by_class(model, "p_", logspace.softmax(log_joint), model.best_classes(rows, log_joint))
-        results["log_density"] = log_density
+    if model.header.kind != "density":
+        best = model.best_classes(rows, log_joint)
+        results = _by_class(model, "p_", logspace.softmax(log_joint), best, log_density > -np.inf)
+    results["log_density"] = log_density
+    if model.outlier_threshold is not None:
+        results["outlier"] = model.compared_scores(rows, log_joint) < model.outlier_threshold
     return results | {"certified": model.are_certified(rows, log_joint)}
 
 
-def _by_class(model: Model, prefix: str, scores: np.ndarray, best: np.ndarray) -> dict[str, Column]:
+def _by_class(
+    model: Model, prefix: str, scores: np.ndarray, best: np.ndarray, is_scored: np.ndarray
+) -> dict[str, Column]:
+    """A row that has no score is left blank, where the first class would pass for an answer."""
     labels = [str(label) for label in model.classes.tolist()]
-    columns = {prefix + label: column for label, column in zip(labels, scores.T, strict=True)}
-    return {"label": coded_column(labels, best)} | columns
+    columns = {
+        prefix + label: arrow.from_numpy(column, is_scored)
+        for label, column in zip(labels, scores.T, strict=True)
+    }
+    return {"label": coded_column(labels, np.where(is_scored, best, -1))} | columns
