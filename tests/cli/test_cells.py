@@ -47,7 +47,8 @@ def test_explain_names_the_label_its_runner_up_and_the_deciding_cells(command, m
     first, second, _ = np.argsort(-known)
     label, runner_up = (f"{'abc'[at]} ({known[at]:.1%})" for at in (first, second))
     assert lines[0].startswith(f"Row 300: {label}, with runner-up {runner_up}.")
-    gains = 100 * (known - without)[:, first]
+    priors, *alone = softmax(reference.log_joint(mixture, np.where(np.eye(4, 3, -1), X[-1], np.nan)), axis=1)
+    gains = 50 * (known - without + alone - priors)[:, first]
     name = "xyz"[gains.argmax()]
     assert lines[1].startswith(
         f"  +{gains.max():.0f} points for {'abc'[first]}: {name} = {X[-1, gains.argmax()]:.7g} is"

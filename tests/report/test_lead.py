@@ -89,7 +89,7 @@ def test_rows_without_labels_get_reasons_under_their_ids_and_show_a_level_as_typ
     text = Page((tmp_path / "page.html").read_text()).text.partition("Why rows got their labels")[2]
     assert "Row 1 (customer_id = <C-1>) was given" in text
     assert "points for" in text
-    assert "plan = Y (unknown)" in text
+    assert "plan = Y (other)" in text
 
 
 def test_labels_that_are_all_blank_or_all_unknown_are_worded_truly():

@@ -38,15 +38,15 @@ def probabilities(model, rows):
 
 @pytest.mark.parametrize("family", ["full", "tied", "diag"])
 def test_leaving_a_group_out_gives_the_probabilities_of_the_other_cells(family):
-    model, groups = mixed_mixture(0, 3, family=family), [(0, 3), (1,), (2,), (4,)]
+    model, groups = mixed_mixture(0, 3, (3,), family=family), [(0, 3), (1,), (2,)]
     rows = np.array(model.sample(30, 1)[0])
     numbers = model.header.columns.numeric
     rows[::4, numbers[0]], rows[1, numbers[1]] = np.nan, 1e30
     ((known, without),) = Absences(model, groups).log_probabilities(rows)
     assert_allclose(np.exp(known[2:]), probabilities(model, rows[2:]), atol=1e-9)
-    unknown = np.where(np.isin(range(5), numbers), np.nan, -1)
+    unknown = np.where(np.isin(range(4), numbers), np.nan, -1)
     for place, group in enumerate(groups):
-        hidden = np.where(np.isin(range(5), group), unknown, rows)
+        hidden = np.where(np.isin(range(4), group), unknown, rows)
         is_sound = ~(hidden > 1e20).any(axis=1)
         assert_allclose(np.exp(without[is_sound, place]), probabilities(model, hidden[is_sound]), atol=1e-7)
 
@@ -58,15 +58,26 @@ def test_a_reason_says_high_or_low_for_which_class_and_by_how_many_points():
     assert f"{usage.cell}{usage.company}" == "minutes = 375 is very high (typically 210), counted with charge"
     assert (calls.cell.column, calls.cell.grade, usage.favours, calls.favours) == ("calls", "very high", 1, 0)
     known, *without = probabilities(PHONES, row * [[1, 1, 1, 1], [np.nan, np.nan, 1, 1], [1, 1, np.nan, 1]])
-    assert_allclose([usage.points, -calls.points], 100 * (known - without)[:, 1])
+    alone = probabilities(PHONES, np.where(np.eye(4)[[0, 2]], row, np.nan)) - [0.8, 0.2]
+    assert_allclose([usage.points, -calls.points], 50 * (alone + known - without)[:, 1])
 
 
-def test_a_label_that_is_all_but_certain_still_has_its_strongest_evidence():
+def test_two_causes_of_which_either_is_enough_both_get_points():
     model = Mixture([0.5, 0.5], [[0, 0, 0], [9, 12, 0]], [np.eye(3) * 9], [0, 1])
     (reason,) = Reasoner(model).reasons(np.array([[-9.0, -9, 0]]))
     assert [(each.cell.column, each.cell.grade, each.amount) for each in reason.drivers] == [
-        (name, "very low", "under 1 point") for name in ("x[1]", "x[0]")
+        (name, "very low", "+25 points") for name in ("x[1]", "x[0]")
     ]
+
+
+def test_a_cell_alone_gives_the_probabilities_of_a_row_that_has_no_other():
+    model = mixed_mixture(0, 3, sizes=(), marked=1)
+    rows, (marked,) = np.array(model.sample(20, 1)[0]), model.header.columns.marked
+    rows[::3, marked] = np.nan
+    moves = explaining.moves_alone(model.components, model.header.columns, rows)
+    priors = np.bincount(model.labels, model.weights)
+    only = np.where(np.arange(3) == marked, rows, np.nan)
+    assert_allclose(moves[:, marked], probabilities(model, only) - priors, atol=1e-9)
 
 
 def test_a_cell_against_the_label_names_the_class_that_it_favours_though_that_is_no_runner_up():

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from gmmnet.explaining.alone import moves_alone
 from gmmnet.explaining.expectation import expectations, filling
 from gmmnet.explaining.repeats import Group, repeating_groups
 from gmmnet.explaining.support import rivals, support
@@ -17,6 +18,7 @@ __all__ = [
     "Group",
     "expectations",
     "filling",
+    "moves_alone",
     "repeating_groups",
     "rivals",
     "support",

@@ -22,12 +22,13 @@ class Cell:
     value: str
     grade: str = ""  # empty for a level or a blank
     typical: str = ""
+    is_marked: bool = False  # whether it is evidence that the cell is not blank
 
     @property
     def remark(self) -> str:
         """What follows the value in a sentence."""
         if self.grade in ("", "typical"):
-            return self.grade and f" is {self.grade}"
+            return self.grade and f" is {'filled in and ' * self.is_marked}typical"
         return f" is {self.grade} (typically {self.typical})"
 
     def __str__(self) -> str:
@@ -61,7 +62,9 @@ class Norms:
         )
         if position in self._columns.levels or math.isnan(value):
             return Cell(name, spelt)
-        return Cell(name, spelt, _GRADES[grade + 2], self._typical[position])
+        return Cell(
+            name, spelt, _GRADES[grade + 2], self._typical[position], position in self._columns.marked
+        )
 
 
 def _drawn_profile(cells: np.ndarray) -> ColumnProfile:

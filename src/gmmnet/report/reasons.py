@@ -17,16 +17,16 @@ from gmmnet.report.sample import drawn_sample
 from gmmnet.report.shortlist import Typed
 
 MOST_DRIVERS = 4
-_LEAST_POINTS = 1
-_LEAST_SUPPORT = 0.05  # in log-odds, which still tell the cells apart where the label is all but certain
+_LEAST_POINTS = 0.05
+_LEAST_SHARE = 0.1  # of the points of a row's strongest reason, for another to be named
 _MOST_SURPRISES = 3
 _FALSE_SURPRISES = 0.01  # about the share of a model's own rows in which some cell is called surprising
 _EXPECTED_DIGITS = 4
 _MOST_SUSPECTS, _MOST_ODD_GROUPS = 8, 4
 
 KEY = (
-    "Points are how far knowing a cell raises the probability of the class that it favours, given the rest "
-    "of the row. They need not add up. Where many cells agree, no one of them moves it by a point."
+    "Points are how far a cell raises the probability of the class that it favours: the mean of its effect "
+    "by itself, and its effect once the rest of the row is known. They need not add up."
 )
 
 
@@ -41,8 +41,8 @@ class Driver:
 
     @property
     def amount(self) -> str:
-        whole = round(self.points)
-        return "under 1 point" if self.points < _LEAST_POINTS else f"+{whole} point{'s' * (whole != 1)}"
+        figure = f"{self.points:.{int(self.points < 0.95)}f}"
+        return f"+{figure} point{'s' * (figure != '1')}"
 
     @property
     def company(self) -> str:
@@ -144,16 +144,27 @@ class Reasoner:
         if len(self._mixture.classes) == 1:
             yield from ([] for _ in rows)
             return
+        fit, first = self._mixture.likelihood_fit, 0
         for known, without in self._absences.log_probabilities(rows):
-            own, labels = labels[: len(known)], labels[len(known) :]
-            is_label = (np.arange(known.shape[1]) == own[:, None])[:, None]
-            support = _log_odds(known[:, None], is_label) - _log_odds(without, is_label)
-            gains = 100 * (np.exp(known)[:, None] - np.exp(without))
-            gains = np.where(is_label == (support > 0)[:, :, None], gains, -np.inf)
-            favoured, points = gains.argmax(axis=2), np.maximum(gains.max(axis=2), 0)
-            for at in range(len(known)):
-                places = _worth_naming(points[at], support[at])
-                yield [(self.groups[to], int(favoured[at, to]), float(points[at, to])) for to in places]
+            part, first = slice(first, first + len(known)), first + len(known)
+            # Tuning suits a model to whole rows, so one cell by itself is judged by the fit before tuning.
+            alone = explaining.moves_alone(fit.components, fit.header.columns, rows[part])
+            gains = 100 * (self._strongest(alone) + np.exp(known)[:, None] - np.exp(without)) / 2
+            is_label = (np.arange(known.shape[1]) == labels[part, None])[:, None]
+            backs = (gains * is_label).sum(axis=2) > 0
+            gains = np.where(is_label == backs[:, :, None], gains, -np.inf)
+            for favoured, points, backing in zip(gains.argmax(axis=2), gains.max(axis=2), backs, strict=True):
+                places = _worth_naming(points, backing)
+                yield [(self.groups[at], int(favoured[at]), float(points[at])) for at in places]
+
+    def _strongest(self, moves: np.ndarray) -> np.ndarray:
+        """(rows, groups, classes) from (rows, columns, classes): the largest move of each group's cells."""
+        strongest = moves[:, [group[0] for group in self.groups]]
+        for place, group in enumerate(self.groups):
+            if len(group) > 1:
+                own = moves[:, list(group)]
+                strongest[:, place] = own[np.arange(len(own)), np.abs(own).sum(axis=2).argmax(axis=1)]
+        return strongest
 
     def _odd_together(self, rows: np.ndarray, suspicion: np.ndarray) -> list[list[explaining.Group]]:
         """For each outlier, the few groups in which expected values would do most to make it ordinary."""
@@ -184,21 +195,12 @@ class Reasoner:
         return self._mixture.outlier_scores(self._columns.as_encoded(mended))
 
 
-def _log_odds(logs: np.ndarray, is_label: np.ndarray) -> np.ndarray:
-    """Of the label against all the other classes, which run along the last axis."""
-    own, others = (
-        np.logaddexp.reduce(np.where(side, logs, -np.inf), axis=-1) for side in (is_label, ~is_label)
-    )
-    return own - others
-
-
-def _worth_naming(points: np.ndarray, support: np.ndarray) -> list[int]:
-    """A label so sure that no group moves it by a point still gets its strongest evidence."""
-    strongest = np.argsort(-support, kind="stable")[: MOST_DRIVERS - 1].tolist()
-    backing = [at for at in strongest if support[at] > 0 and points[at] >= _LEAST_POINTS]
-    backing = backing or [at for at in strongest if support[at] >= max(_LEAST_SUPPORT, support.max() / 10)]
-    opposing = np.flatnonzero((support < 0) & (points >= _LEAST_POINTS)).tolist()
-    return [*backing, *sorted(opposing, key=lambda at: -points[at])][:MOST_DRIVERS]
+def _worth_naming(points: np.ndarray, backs: np.ndarray) -> list[int]:
+    """The strongest groups, with those that back the label first. There is room for one against it."""
+    order = np.argsort(-points, kind="stable")
+    order = order[points[order] >= max(_LEAST_POINTS, _LEAST_SHARE * points.max())]
+    backing, opposing = order[backs[order]].tolist(), order[~backs[order]].tolist()
+    return [*backing[: MOST_DRIVERS - bool(opposing)], *opposing][:MOST_DRIVERS]
 
 
 def _hidden(mixture: Mixture, rows: np.ndarray, chosen: np.ndarray) -> np.ndarray:
