@@ -66,3 +66,13 @@ def test_the_notice_samples_a_long_table_to_its_end(caplog):
     with caplog.at_level("INFO", "gmmnet"):
         notice.announce()
     assert caplog.messages == ["Column 'spend' has drifted: blank in 40% of rows, against 0% in training."]
+
+
+def test_predict_speaks_of_rare_values_only_when_they_have_become_common(command):
+    X, y = customers.table(600, 0)
+    X.loc[:11, "plan"] = [f"old {letter}" for letter in "abcdefghijkl"]
+    gmmnet.save(gmmnet.MixtureClassifier(1, tune=False).fit(X, y).mixture_, "c.gmmnet")
+    X.to_csv("same.csv", index=False)
+    X.replace("family", "families").to_csv("new.csv", index=False)
+    assert command("predict c.gmmnet same.csv").err == ""
+    assert "'plan' has drifted: 'family' in 0% of rows" in command("predict c.gmmnet new.csv").err

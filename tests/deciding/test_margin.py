@@ -159,6 +159,7 @@ def test_the_radius_stops_where_a_cell_turning_blank_would_change_the_label(blan
     assert result.radius == pytest.approx([edge, 0.99 * 5 / 1.1], rel=1e-3)
     assert (result.radius < result.distance).all()
     assert mixture.predict(result.nearest).tolist() == [0, 0]
+    assert mixture.robustness(np.array([[3.5, 2]]), {1: 1}).nearest[0, 0] == 3.5
 
 
 def test_a_wild_cell_is_proved_only_until_it_comes_back_inside_its_fences():

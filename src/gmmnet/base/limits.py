@@ -12,7 +12,7 @@ MAX_MODEL_FILE_BYTES = (
 MAX_NETWORK_BYTES = 2**30  # a network's weights as it holds them
 MAX_LAYER_WIDTH = 2**25  # the values that one row has at any step of a network
 MAX_DENSE_BYTES = 2 * 2**30  # a network's weights multiplied out
-MAX_MARGIN_VALUES = 2**24  # components times the square of the columns that have a tolerance
+MAX_MARGIN_VALUES = 2**25  # k n (k + n), for k components and n columns with a tolerance
 
 
 def check_limit(count: int, limit: int, what: str, remedy: str = "") -> None:

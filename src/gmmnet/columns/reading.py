@@ -142,17 +142,19 @@ class OtherValues:
             text = spelling(cells.plain(value))
             examples[repr(text[:_EXAMPLE_CHARACTERS]) if text else "a blank"] = None
 
-    def announce(self) -> None:
-        """A warning, unless training had other values in all of these columns too."""
-        if self._rows:
+    def announce(self, usual_too: bool = True) -> None:
+        """A warning, unless they are usual: training had other values in all of these columns too."""
+        unusual = {
+            rule: count for rule, count in self._rows.items() if not (rule.levels and rule.levels.pools)
+        }
+        if rows := self._rows if usual_too else unusual:
             found = (
                 f"{rule.name!r} in {count:,} row{'s' * (count > 1)}, "
                 f"such as {', '.join(self._examples[rule])}"
-                for rule, count in self._rows.items()
+                for rule, count in rows.items()
             )
-            is_usual = all(rule.levels and rule.levels.pools for rule in self._rows)
             logging.getLogger("gmmnet").log(
-                logging.INFO if is_usual else logging.WARNING,
+                logging.WARNING if unusual else logging.INFO,
                 'Values that training saw seldom or never count as "other": column %s.',
                 "; column ".join(found),
             )

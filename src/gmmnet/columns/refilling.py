@@ -52,7 +52,8 @@ def refilled(columns: Columns, X: Any, filled: np.ndarray, blank: np.ndarray) ->
         result = columns.as_encoded(
             np.array(given, np.float64).reshape(len(filled), -1) if len(filled) else filled
         )
-        result[:, places if len(filled) else slice(None)] = filled
+        for at in changed:
+            result[blank[:, at], places[at]] = filled[blank[:, at], at]
     else:
         are_numbers = isinstance(given, np.ndarray) and given.dtype.kind in "fiub"
         result = np.array(given, np.float64 if are_numbers else object)

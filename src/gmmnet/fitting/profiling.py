@@ -47,14 +47,19 @@ def profile_of(table: SurveyedTable, encoder: Encoder, columns: Columns) -> Prof
 
 def _outline(cells: np.ndarray) -> ColumnProfile:
     """All but the shares, from a column's sorted finite cells."""
-    if not (count := len(cells)):
+    if not len(cells):
         return ColumnProfile(())
-    inner = min(_LONE_ROWS, (count - 1) // 2)
-    ends = np.array([inner, min(inner + 1 + count // 1000, count - 1)])
-    low, high = sorted([_roundest(*cells[ends].tolist()), _roundest(*cells[::-1][ends[::-1]].tolist())])
+    low, high = sorted([_lower_end(cells), 0 - _lower_end(-cells[::-1])])
     extent = (high - low) or abs(high) or 1.0
     deviation = extent * float(np.std((np.clip(cells, low, high) - low) / extent))
     return ColumnProfile((), _edges(cells, extent), low, high, _step(cells), float(f"{deviation:.2g}"))
+
+
+def _lower_end(cells: np.ndarray) -> float:
+    """A value that several of the lowest rows share, or else a round number a little way in from them."""
+    ends = np.minimum([_LONE_ROWS, 2 * _LONE_ROWS + 1 + len(cells) // 200], len(cells) // 2)
+    least, greatest = cells[ends].tolist()
+    return least if np.count_nonzero(cells == least) > _LONE_ROWS else _roundest(least, greatest)
 
 
 def _edges(cells: np.ndarray, extent: float) -> tuple[float, ...]:
@@ -68,8 +73,8 @@ def _edges(cells: np.ndarray, extent: float) -> tuple[float, ...]:
         if first == last:
             edges.add(edge)
             continue
-        above = float(cells[last]) - edge if last < count else extent
-        below = edge - float(cells[first - 1]) if first else extent
+        above = float(cells[last]) - edge if last < count else extent / 10
+        below = edge - float(cells[first - 1]) if first else extent / 10
         if last - first < _COMMON_SHARE * count:
             edges.add(_roundest(edge + above / 4, edge + above * 0.55))
         else:  # however little such a value is shifted, it should leave its bin

@@ -38,16 +38,14 @@ def compare(header: Header, batches: Iterable[np.ndarray], table_name: str) -> D
 
 
 class DriftNotice:
-    """Give it every batch of encoded rows, and then call `announce`. It is silent without a profile."""
+    """Give it every batch of encoded rows, and then call `announce`."""
 
     def __init__(self, header: Header) -> None:
-        self._counter = DriftCounter(header) if header.profile else None
+        self._counter = DriftCounter(header)
         self._seen, self._random = 0, np.random.default_rng(0)
 
     def add(self, rows: np.ndarray) -> None:
         self._seen += len(rows)
-        if self._counter is None:
-            return
         if self._seen <= _ROWS_IN_FULL or not len(rows):
             self._counter.add(rows)
         else:
@@ -55,10 +53,7 @@ class DriftNotice:
             self._counter.add(rows[self._random.choice(len(rows), count, replace=False)], len(rows) / count)
 
     def announce(self) -> None:
-        notify, changes = (
-            logging.getLogger("gmmnet").info,
-            self._counter.result().changes if self._counter else (),
-        )
+        notify, changes = logging.getLogger("gmmnet").info, self._counter.result().changes
         for change in changes[:_MOST_NAMED]:
             notify("Column %r has drifted: %s", change.name, change.sentence)
         if more := len(changes[_MOST_NAMED:]):

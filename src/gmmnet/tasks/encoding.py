@@ -26,5 +26,5 @@ class TableEncoder:
         }
         return self._columns.as_encoded(batch.rows_with(codes))
 
-    def announce(self) -> None:
-        self._others.announce()
+    def announce(self, usual_too: bool) -> None:
+        self._others.announce(usual_too)

@@ -18,6 +18,7 @@ from gmmnet.report.evaluation import Batch, Evaluation, evaluate
 from gmmnet.report.shortlist import TypedCells
 from gmmnet.tables import Table, TableBatch, open_table
 from gmmnet.tables.names import fold, listing, tidy, unnamed
+from gmmnet.tasks.drift import DriftNotice
 from gmmnet.tasks.encoding import TableEncoder
 from gmmnet.tasks.suspects import MissingCodes
 
@@ -83,7 +84,9 @@ class ModelTable:
     kept: list[str]
     described: Columns  # the model's
 
-    def batches(self, description: str, texts: Sequence[str] = ()) -> Iterator[TableBatch]:
+    def batches(
+        self, description: str, texts: Sequence[str] = (), drift: DriftNotice | None = None
+    ) -> Iterator[TableBatch]:
         """One pass, in encoded rows. `texts` are columns that are wanted as typed."""
         encoder = TableEncoder(self.described, self.columns)
         codes = MissingCodes(encoder.numbers)
@@ -94,9 +97,14 @@ class ModelTable:
             if count < _SEARCHED_BATCHES:
                 codes.add(batch.rows)
             typed, stored = ({name: cells[name] for name in texts} for cells in (batch.texts, batch.stored))
-            yield replace(batch, rows=encoder.rows(batch), texts=typed, stored=stored)
+            rows = encoder.rows(batch)
+            if drift:
+                drift.add(rows)
+            yield replace(batch, rows=rows, texts=typed, stored=stored)
         codes.announce()
-        encoder.announce()
+        encoder.announce(usual_too=not drift)  # which tells when rare values have become more common
+        if drift:
+            drift.announce()
 
     def labelled_batches(self, description: str, with_typed: bool = False) -> Iterator[Batch]:
         target, empty = self.target, True

@@ -63,9 +63,8 @@ def _in_order(
 
 def _batches(model: Model, data: ModelTable) -> Iterator[TableBatch]:
     warn_of_blanks, most = isinstance(model, Network), model.most_blanks if isinstance(model, Network) else 0
-    drift = DriftNotice(model.header)
-    for batch in data.batches(f"Labelling {data.table.name}", data.kept):
-        drift.add(batch.rows)
+    drift = DriftNotice(model.header) if model.header.profile else None
+    for batch in data.batches(f"Labelling {data.table.name}", data.kept, drift):
         if warn_of_blanks and (blank := _blank_counts(model, batch.rows) > most).any():
             warn_of_blanks = False
             _notify(
@@ -75,7 +74,6 @@ def _batches(model: Model, data: ModelTable) -> Iterator[TableBatch]:
                 batch.row_numbers[blank.argmax()],
             )
         yield from batch.split(max(1, _CELLS_AT_ONCE // (len(model.classes) + 3)))
-    drift.announce()
 
 
 def _blank_counts(model: Model, rows: np.ndarray) -> np.ndarray:

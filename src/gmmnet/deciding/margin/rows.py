@@ -84,13 +84,15 @@ class _Prover:
         # A column that all components treat alike changes no label, however far it moves.
         self._places = np.setdiff1d(np.flatnonzero(tolerances[numeric]), parts.common_columns)
         self._moving = numeric[self._places]
+        count, moving = len(parts.means), len(self._moving)
         limits.check_limit(
-            len(parts.means) * len(self._moving) ** 2,
+            count * moving * (count + moving),
             limits.MAX_MARGIN_VALUES,
-            "components times squared columns with a tolerance",
-            "Give fewer columns a tolerance.",
+            "values to prove one row's margin",
+            "Give fewer columns a tolerance, or fit fewer components.",
         )
-        self._chunk = max(1, _CHUNK_VALUES // (parts.means.size * max(len(self._moving), 8)))
+        # A row has a quadratic for each component. Each of those is a blend of all the components.
+        self._chunk = max(1, _CHUNK_VALUES // (count * max(moving, 8) * max(len(numeric), count // 8)))
         low, high = arguments.extents(mixture)
         crossing = ((high - low)[self._moving] / tolerances[self._moving]).min(initial=np.inf)
         self._farthest = max(_FARTHEST, _FARTHEST_EXTENTS * crossing)

@@ -88,33 +88,36 @@ class Surface:
         """(T, k) at (n, T) offsets. Relaxed offsets are (v, n, T), and their squares add up."""
         vectors = offsets.reshape(-1, *offsets.shape[-2:])
         squares = np.einsum("vpt,vqt->pqt", vectors, vectors).reshape(-1, len(rows))
-        scores = self.heights[rows] + (self.slopes[rows] @ vectors[0].T[:, :, None])[:, :, 0]
-        for tasks, precisions in self._runs(rows):
-            scores[tasks] -= squares[:, tasks].T @ precisions.T / 2
+        scores = self.heights[rows]
+        for tasks, row in _runs(rows):
+            scores[tasks] += vectors[0, :, tasks].T @ self.slopes[row].T
+        for tasks, pattern in _runs(self.patterns[rows]):
+            scores[tasks] -= squares[:, tasks].T @ self.precisions[pattern].T / 2
         return scores
 
     def blend(self, rows: np.ndarray, shares: np.ndarray) -> Quadratics:
         """The sum of the components' scores times (T, k) shares, as a function of the offset."""
         width = self.slopes.shape[2]
-        bends = np.empty((width * width, len(rows)))
-        for tasks, precisions in self._runs(rows):
-            np.matmul(precisions.T, -shares[tasks].T, out=bends[:, tasks])
-        slopes = np.ascontiguousarray((shares[:, None] @ self.slopes[rows])[:, 0].T)
+        slopes, bends = np.empty((width, len(rows))), np.empty((width * width, len(rows)))
+        for tasks, row in _runs(rows):
+            np.matmul(self.slopes[row].T, shares[tasks].T, out=slopes[:, tasks])
+        for tasks, pattern in _runs(self.patterns[rows]):
+            np.matmul(self.precisions[pattern].T, -shares[tasks].T, out=bends[:, tasks])
         return Quadratics((shares * self.heights[rows]).sum(axis=1), slopes, bends.reshape(width, width, -1))
 
     def gradients(self, rows: np.ndarray, offsets: np.ndarray) -> np.ndarray:
         """(T, k, n) at (n, T) offsets."""
         gradients, width = self.slopes[rows], len(offsets)
-        for tasks, precisions in self._runs(rows):
-            bent = offsets[:, tasks].T @ precisions.reshape(-1, width).T
+        for tasks, pattern in _runs(self.patterns[rows]):
+            bent = offsets[:, tasks].T @ self.precisions[pattern].reshape(-1, width).T
             gradients[tasks] -= bent.reshape(gradients[tasks].shape)
         return gradients
 
-    def _runs(self, rows: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
-        """Each run of tasks that have the same blanks, and its precisions."""
-        patterns = self.patterns[rows]
-        for start, stop in pairwise([*np.flatnonzero(np.diff(patterns, prepend=-1)), len(rows)]):
-            yield slice(start, stop), self.precisions[patterns[start]]
+
+def _runs(keys: np.ndarray) -> Iterator[tuple[slice, int]]:
+    """Each run of equal keys, and its key."""
+    for start, stop in pairwise([*np.flatnonzero(np.diff(keys, prepend=-1)).tolist(), len(keys)]):
+        yield slice(start, stop), keys[start]
 
 
 def total(scores: np.ndarray, chosen: np.ndarray) -> np.ndarray:
