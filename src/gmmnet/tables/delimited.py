@@ -117,10 +117,13 @@ class DelimitedReader(Reader):
                     _SENTENCE.search(note)
                     and pc.equal(cells[0], cells[0][at]).combine_chunks().true_count == 1
                 ):
-                    raise RefusalError(
-                        f"{self._source.name}, row {first_row + at}: {quote(note)} stands alone below an "
-                        "empty row, so it looks like a footnote or a title. Delete it, and what follows it."
-                    )
+                    raise self._note_refusal(first_row + at, note)
+
+    def _note_refusal(self, number: int, note: str) -> RefusalError:
+        return RefusalError(
+            f"{self._source.name}, row {number}: {quote(note)} stands alone, so it looks like a footnote or "
+            "a title. Delete it, and any table below it."
+        )
 
     def _body(self, advance: Advance) -> Iterator[str]:
         above = self._lines_above
@@ -163,6 +166,8 @@ class DelimitedReader(Reader):
         is_comment = re.match(r'"?#' if is_short or self.separator == SPACES else "# ", row.text)
         if is_comment or not row.text.replace(self.separator, "").replace('"', "").strip():
             return ""
+        if is_short and row.actual_columns == 1 and _SENTENCE.search(row.text):
+            raise self._note_refusal(number, row.text.strip('" '))
         kept, *cut = row.text.rsplit(self.separator, max(spare, 0))
         if row.actual_columns < self._fewest_cells or any(cell.strip() not in ("", '""') for cell in cut):
             raise RefusalError(
