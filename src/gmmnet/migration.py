@@ -257,13 +257,16 @@ def _plain_columns(
 
 def _encoder(old: dict[str, Any], columns: Any) -> dict[str, Any]:
     """Its lookups lose the rare values' fingerprints. `_fit` needs the old levels, and drops them."""
+    import numpy as np
+
     entries = [{"values": [*each.values], "pooled": vars(each)["pooled"]} for each in columns.levels.values()]
     levels, lookups = _OldLevels({"levels": entries}), {}
-    for (index, lookup), size, rare in zip(old["lookups"].items(), levels.sizes, levels.rare, strict=True):
-        codes = lookup["codes"].copy()
-        codes[:] = [_new_codes(size, rare)[int(code)] for code in codes]
-        kept = (codes >= 0) | (codes < 0).all()
-        lookups[index] = lookup | {"keys": lookup["keys"][kept], "codes": codes[kept]}
+    for (index, lookup), entry, rare in zip(old["lookups"].items(), entries, levels.rare, strict=True):
+        values, codes = entry["values"], lookup["codes"].astype(int)
+        kept = [not entry["pooled"] or values[code] != _RARE for code in codes]
+        pairs = lookup["keys"][kept], np.array(_new_codes(len(values), rare), float)[codes[kept]]
+        keys, codes = pairs if any(kept) else (np.zeros(1), -np.ones(1))  # a lookup needs one key
+        lookups[index] = lookup | {"keys": keys, "codes": codes}
     return old | {"lookups": lookups, "old_levels": levels}
 
 

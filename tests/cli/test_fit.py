@@ -95,7 +95,7 @@ def test_labels_become_integers_only_if_nothing_is_lost(command, labels, classes
         (CLEAN, "--target kind --group kind", "--target and --group both name"),
         (CLEAN, "--target kind --components 0", "--components must be"),
         (CLEAN, "--target kind --contamination 2", "contamination must be"),
-        (CLEAN, "--target length --ignore kind", "Is it an ID or a measurement?"),
+        (CLEAN, "--target length --ignore kind", "does not do regression"),
         ("y,x\na,1\na,2\nTotal,3\n", "--target y", "row 4: 'Total' looks like a row of totals"),
         ("x,y\n", "", "has a header but no rows"),
         ("x,y\n1,\n2,\n", "--target y", "every label is blank"),

@@ -107,7 +107,7 @@ def test_every_kind_of_blank_is_a_missing_cell(X):
         ({"y": [0.5, 1, 0, 1, 0, 1]}, "continuous"),
         ({"y": np.zeros((6, 2))}, "1d array"),
         ({"X": pd.DataFrame({"size": [0, 1, 2, -np.inf, 4, 5]})}, "infinity at row 3, column 'size'"),
-        ({"X": pd.DataFrame({"colour": pd.to_timedelta(range(6))})}, "'colour'"),
+        ({"X": pd.DataFrame({"colour": [[1]] * 6})}, "'colour'"),
         ({"X": pd.DataFrame(np.eye(6)[:, :2], columns=["a", "a"])}, "'a'"),
         ({"X": pd.DataFrame(np.eye(6)[:, :2], columns=["a", 1])}, "all text, or none"),
         ({"X": np.zeros((6, 1), "datetime64[s]")}, "real numbers"),

@@ -43,7 +43,7 @@ class Frontier:
         log_reaches = np.zeros(_POINTS)
         for step in _LOG_REACH / 2 ** np.arange(1, _BISECTIONS + 1):
             log_reaches += np.where(mixture.outlier(rows_at(log_reaches)), -step, step)
-        rows, _ = scaling.encoder.decoded(np.asarray(rows_at(log_reaches)), generator)
+        rows, _ = scaling.encoder.decoded(np.asarray(rows_at(log_reaches)))
         return Frontier(rows, float(statistics.mass.sum()), fit.contamination)
 
     def kept_inside(self, fit: Fit) -> Fit:

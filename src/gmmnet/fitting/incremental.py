@@ -189,7 +189,7 @@ def _stand_ins(fit: Fit, rng: np.random.Generator) -> Chunk:
     encoded[:, list(fit.blank_columns)] = np.nan
     marks = standard[:, np.argsort(scaling.order)][:, len(scaling.order) - len(columns.marked) :]
     encoded[:, columns.marked] = np.where(marks == 1, np.nan, encoded[:, columns.marked])
-    rows, words = encoder.decoded(encoded, rng)
+    rows, words = encoder.decoded(encoded)
     owners = np.repeat(np.arange(len(fit.mixture.classes)), np.diff(statistics.class_bounds))
     labels = Coded(fit.mixture.classes.tolist(), np.repeat(owners, sizes))
     return Chunk(rows, labels, np.repeat(statistics.mass / sizes, sizes), None, encoder.source, words)

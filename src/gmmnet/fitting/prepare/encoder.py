@@ -52,22 +52,20 @@ class Encoder:
             rows = space.xp.where((rows < low) | (rows > high), np.nan, rows)
         return rows if self.columns.is_plain else self.columns.model_rows(rows)[0]
 
-    def decoded(self, encoded: np.ndarray, generator: np.random.Generator) -> tuple[np.ndarray, Words]:
+    def decoded(self, encoded: np.ndarray) -> tuple[np.ndarray, Words]:
         """The reverse of `encoded`, with the text's words. A column that was left out is blank."""
         rows = np.full((len(encoded), self.source.width), np.nan)
         rows[:, self.kept] = encoded
         words: dict[int, Any] = {place: {} for place in self.texts}
         for index, lookup in self.lookups.items():
             levels, place = self.columns.levels[index], self.kept[index]
-            for code in range(len(levels.values)):
-                chosen, own = encoded[:, index] == code, lookup.keys[lookup.codes == code]
-                rows[chosen, place] = generator.choice(own, chosen.sum()) if len(own) else np.nan
+            keys = dict(zip(lookup.codes.tolist(), lookup.keys.tolist(), strict=True))
             others = np.flatnonzero(encoded[:, index] == OTHER)
             made_up = [f"{STAND_IN}{row}" for row in others]
+            for code, value in enumerate(levels.values):
+                key = fingerprint(value) if place in self.texts else keys.get(code, np.nan)
+                rows[encoded[:, index] == code, place] = key
             rows[others, place] = [*map(fingerprint, made_up)]
             if place in self.texts:
                 words[place] = {fingerprint(value): value for value in (*levels.values, *made_up)}
-                # A lookup may also hold rare spellings of a level.
-                known = zip(lookup.keys.tolist(), lookup.codes.astype(int).tolist(), strict=True)
-                words[place] |= {key: levels.values[code] for key, code in known}
         return rows, words
