@@ -54,7 +54,8 @@ def test_no_pickle_holds_a_rare_value_or_its_fingerprint(private):
     ("name", "dtype"), [("m.gmmnet", None), ("m.onnx", None), ("m.h", None), ("m.h", "int8")]
 )
 def test_no_export_holds_a_rare_value(private, name, dtype, tmp_path):
-    gmmnet.export(gmmnet.compile(private[0], **({"dtype": dtype} if dtype else {})), tmp_path / name)
+    write = gmmnet.save if name.endswith(".gmmnet") else gmmnet.export
+    write(gmmnet.compile(private[0], **({"dtype": dtype} if dtype else {})), tmp_path / name)
     assert b"Private" not in (tmp_path / name).read_bytes()
 
 
