@@ -197,6 +197,9 @@ def _header_fields(old: dict[str, Any], labels: Any) -> dict[str, Any]:
     """Those that formats 1 and 2 lacked or held otherwise. They did not record the kind, so it is guessed."""
     metadata = dict(old["metadata"])
     is_clustered = metadata.pop("clustered", None) is True
+    if isinstance(fit := metadata.get("fit"), dict) and isinstance(cells := fit.get("wild_cells"), list):
+        unquoted = [{key: cell[key] for key in cell if key != "value"} for cell in cells]
+        metadata["fit"] = fit | {"wild_cells": unquoted}
     described, table = _without_pooled(old.get("described")), metadata.get("table")
     if isinstance(table, dict) and isinstance(table.get("missing"), list | tuple) and table["missing"]:
         blanking = {"declared": [*table["missing"]], "codes": [], "fences": []}

@@ -140,9 +140,11 @@ def test_ids_are_left_out_and_clocks_pointed_out(command, name, values):
     assert ("--ignore" in notices, name in model().columns) == (name == "t",) * 2
 
 
-def test_a_code_for_missing_is_pointed_out_and_then_remembered(command):
+def test_a_code_for_missing_is_found_or_else_pointed_out_and_remembered(command):
     TABLE.assign(b=TABLE.b.mask(TABLE.index % 9 == 4, -999)).to_csv("t.csv", index=False)
-    assert "--missing -999" in command(f"fit t.csv --target y {QUICK}").err
+    assert "Read as blank" in command(f"fit t.csv --target y {QUICK}").err
+    TABLE.assign(b=TABLE.b.abs().mask(TABLE.index % 9 == 4, -1)).to_csv("doubtful.csv", index=False)
+    assert "--missing -1." in command(f"fit doubtful.csv --target y {QUICK}").err
     command(f"fit t.csv --target y --missing -999 {QUICK}")
     assert model().metadata["fit"]["missing_cells"] == 4
     assert sum(row["outlier"] == "true" for row in command("predict m.gmmnet t.csv").rows) == 0

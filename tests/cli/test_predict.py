@@ -93,7 +93,7 @@ def test_a_network_says_which_rows_are_certified(command, mixture):
     assert_array_equal(table("p.csv")["certified"], network.certified(table()))
     assert_array_equal(table("p.csv")["outlier"], network.outlier(table()))
     assert_array_equal(table("p.csv")["label"].drop(4), network.predict(table().drop(4)))
-    assert table("p.csv").loc[4, "label":"p_c"].isna().all()
+    assert Path("p.csv").read_text().splitlines()[5] == ",,,,-inf,true,false"
     assert strict_json(command("evaluate n.gmmnet t.csv --json").out)["certified"] > 200
 
 

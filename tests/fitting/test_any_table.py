@@ -137,7 +137,7 @@ def test_wild_cells_spoil_nothing_and_are_named(caplog):
     (rows, classes), fresh = three_classes(rng, 600), three_classes(rng, 3000)
     rows[rng.random(rows.shape) < 0.01] = -9999
     assert MixtureClassifier(max_components=2).fit(rows, classes).score(*fresh) > 0.955  # at best 0.97
-    assert "-9999 in column 0" in caplog.text
+    assert "their columns: -9999." in caplog.text
 
 
 @pytest.mark.slow

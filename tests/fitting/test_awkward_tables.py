@@ -140,4 +140,4 @@ def test_one_absurd_cell_does_not_stretch_a_warp():
     mixture, blank = fit(X, y, warp=True, n_components=1).mixture, X[:50] * [1, np.nan, 1, 1]
     assert np.abs(mixture.impute(blank)[:, 1]).max() < 20
     assert mixture.outlier(X[[5]]).all()
-    assert mixture.metadata["fit"]["wild_cells"][0]["value"] == 1e12
+    assert mixture.metadata["fit"]["wild_cells"] == [{"column": 1, "share": pytest.approx(1 / len(X))}]

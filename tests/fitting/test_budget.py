@@ -183,9 +183,9 @@ def test_int8_gives_the_snapped_mixture_and_its_change_in_error(tmp_path):
 def test_compiling_a_larger_network_earns_a_notice(caplog):
     fitted = MixtureClassifier(1, dtype="int16", **QUICK).fit(*table("diag"))
     with caplog.at_level(logging.INFO, "gmmnet"):
-        gmmnet.compile(fitted, dtype="int16")
+        assert gmmnet.compile(fitted).dtype == "int16"
         assert "sized for" not in caplog.text
-        gmmnet.compile(fitted)
+        gmmnet.compile(fitted, dtype="float32")
     assert "dtype int16" in caplog.text
 
 

@@ -17,7 +17,7 @@ from gmmnet.fitting.values import Candidate, EMResult, Refined, Thresholds, Tria
 class Ball:
     """A toy goal: one round Gaussian on the rows' median, of whichever of three radii suits them."""
 
-    kind, column_rules = "density", ColumnRules(blanks="none")
+    kind, column_rules = "density", ColumnRules()
 
     def candidates(self, data):
         return [Candidate(data, np.array([1]), rank=radius) for radius in (3, 1, 9)]

@@ -66,6 +66,8 @@ def _columns(fit: Mapping[str, Any]) -> Iterator[str]:
     for key, heading in _COLUMN_LISTS.items():
         if fit.get(key):
             yield f"{heading}: {_listed(list(map(repr, fit[key])))}."
+    if cells := fit.get("wild_cells"):
+        yield f"Columns that had wild cells: {_listed([repr(cell['column']) for cell in cells])}."
     if fit.get("warped"):
         yield "The numeric columns are warped, so the means and covariances are in warped units."
 
@@ -80,12 +82,9 @@ def _doubts(fit: Mapping[str, Any]) -> Iterator[str]:
     if names := fit.get("faint_columns"):
         faint = _listed(list(map(repr, names)))
         yield f"Treated as constant, being all but zero beside the others: {faint}. To keep one, rescale it."
-    if cells := fit.get("wild_cells"):
-        places = _listed([f"{cell['value']:.10g} in column {cell['column']!r}" for cell in cells])
-        fate = "The warp keeps them from swamping the fit" if fit["warped"] else "They were kept"
-        fate = "The fit treated them as blank" if fit["wild_cells_blanked"] else fate
-        fate = "The fit ignores such rows" if fit.get("contaminated") else fate
-        yield f"Some cells lie very far from the rest, such as {places}. {fate}."
+    if codes := fit.get("missing_codes"):
+        spelt = _listed([f"{code:.10g}" for code in codes])
+        yield f"Read as blank, being repeated and far from the other values of their columns: {spelt}."
     if share := fit.get("repeated_share"):
         yield (
             f"{share:.0%} of the rows repeat another, exactly or nearly, so cross-validation kept such rows "

@@ -100,13 +100,13 @@ class StreamSummary:
         )
         if counts is not None and is_raw:
             exact = self._fit_with_exact(counts == 1, kind, settings)
-            if exact.scaling.encoder.fences is None:
+            if not exact.scaling.encoder.alters_cells:
                 return exact
         searched = self._fit_with_exact(none, kind, settings)
         assert searched.statistics
         counts, is_raw = (
             np.diff(searched.statistics.class_bounds),
-            is_raw and searched.scaling.encoder.fences is None,
+            is_raw and not searched.scaling.encoder.alters_cells,
         )
         if self.survey.reservoir.is_whole or counts.min() > 1 or not is_raw or settings.max_bytes:
             return searched

@@ -49,9 +49,6 @@ def calibrate(trial: Trial, mixture: Mixture) -> Thresholds:
         held_out = np.hstack(
             [_held_out_margins(data, *pair) for pair in zip(fold_models, folds, strict=True)]
         )
-        if tails := data.tails:  # no model saw these cells, so their rows are as good as held out
-            held_out = np.hstack([held_out, anchors.margins(_log_joint(data, mixture, tails))])
-            weights = np.append(weights, tails.weights * weights.sum() / batch.weights.sum())
         cuts = np.minimum(cuts, [_cut(margins, weights, unit, share, True) for margins in held_out]).tolist()
     return Thresholds(anchors.overall + cuts[0], anchors.by_class + cuts[1])
 

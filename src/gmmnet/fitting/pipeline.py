@@ -6,7 +6,7 @@ from gmmnet.fitting.description import announce
 from gmmnet.fitting.engine import blas_threads
 from gmmnet.fitting.prepare.prepared import prepare
 from gmmnet.fitting.profiling import profile_of
-from gmmnet.fitting.record import record
+from gmmnet.fitting.record import point_out_far_cells, record
 from gmmnet.fitting.selection import select
 from gmmnet.fitting.settings import Settings
 from gmmnet.fitting.table.survey import SurveyedTable
@@ -30,6 +30,7 @@ def fit(table: SurveyedTable, goal: Goal, settings: Settings) -> Fit:
             mixture = mixture.replace(**goal.thresholds(trial, mixture)._asdict())
             if limit.holds(mixture):  # only a finished model's size is certain
                 account = record(trial, result, model, mixture) | limit.notes(trial, mixture)
+                point_out_far_cells(data)
                 announce(account)
                 profile = profile_of(table, trial.data.scaling.encoder, mixture.header.columns).to_fields()
                 mixture = mixture.replace(metadata={"fit": account}, profile=profile, costs=costs)

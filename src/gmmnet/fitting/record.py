@@ -1,18 +1,21 @@
 """The account of a fit that is saved in its mixture's metadata. `description.py` puts it in words."""
 
-from collections.abc import Iterator
+import logging
 from typing import Any
 
 import numpy as np
 
+from gmmnet.columns.blanking import Blanking
 from gmmnet.covariance import LOW_RANK
 from gmmnet.fitting.prepare.prepared import Prepared
 from gmmnet.fitting.prepare.repeats import are_measurements
+from gmmnet.fitting.prepare.wild import doubtful_codes
 from gmmnet.fitting.values import EMResult, Refined, Trial
 from gmmnet.header import FLAGS_NOTHING
 from gmmnet.mixture import Mixture
 
 _MANY_COPIES = 0.5
+_EXAMPLES = 6
 
 
 def _table_record(data: Prepared) -> dict[str, Any]:
@@ -33,8 +36,10 @@ def _table_record(data: Prepared) -> dict[str, Any]:
         "informative_blanks": [columns.name(index) for index in columns.marked],
         "warped": bool(columns.warps),
         "skewed_columns": [columns.name(index) for index, shape in data.shapes.items() if shape.is_skewed],
-        "wild_cells": [*_wild_cells(data)],
-        "wild_cells_blanked": encoder.fences is not None,
+        "most_blanks": data.most_blanks,
+        "missing_codes": _missing_codes(data),
+        "wild_cells": [{"column": each.name, "share": each.share} for each in data.wild_columns],
+        "wild_cells_blanked": encoder.blanks_wild,
     }
 
 
@@ -81,12 +86,26 @@ def _repeated_share(data: Prepared) -> float:
     return share if share >= _MANY_COPIES and are_measurements(batch.rows) else 0.0
 
 
-def _wild_cells(data: Prepared) -> Iterator[dict[str, Any]]:
-    """For each column, the commonest wild value, or of equals the farthest out."""
-    encoder = data.scaling.encoder
+def _missing_codes(data: Prepared) -> list[float]:
+    """Those that the fit found by itself."""
+    blanking, numeric = data.scaling.encoder.columns.blanking, data.scaling.encoder.columns.numeric
+    declared = Blanking(blanking.width, blanking.declared).with_declared_numbers(numeric).codes
+    return [code for code in blanking.codes if code not in declared]
+
+
+def point_out_far_cells(data: Prepared) -> None:
+    """Only these notices quote a cell. The record does not, so that no model file or page can."""
+    logger, columns = logging.getLogger("gmmnet"), data.scaling.encoder.columns
+    if found := data.wild_columns:
+        places = ", ".join(f"{each.value:.10g} in column {each.name!r}" for each in found[:_EXAMPLES])
+        fate = "treated them as blank" if data.scaling.encoder.blanks_wild else "ignores such rows"
+        logger.warning("Some cells lie very far from the rest, such as %s. The fit %s.", places, fate)
+    doubted: dict[float, list[str]] = {}
     for index, shape in data.shapes.items():
-        low, high = shape.fences if encoder.fences is None else encoder.fences[:, index]
-        if (is_wild := (shape.values < low) | (shape.values > high)).any():
-            values, shares = shape.values[is_wild], shape.shares[is_wild]
-            value = values[np.lexsort((np.abs(values), shares))[-1]]
-            yield {"column": encoder.columns.name(index), "value": value, "share": shares.sum()}
+        for code in doubtful_codes(shape.values):
+            doubted.setdefault(code, []).append(repr(columns.name(index)))
+    for code, names in doubted.items():
+        logger.info(
+            "%.10g stands apart from the other values of %s. If it means missing, pass --missing %.10g.",
+            *(code, ", ".join(names[:_EXAMPLES]), code),
+        )

@@ -174,7 +174,7 @@ def _min_max_scaling(scaler: MinMaxScaler) -> tuple[np.ndarray, np.ndarray]:
 
 def _in_original_units(mixture: Mixture, origin: np.ndarray, unit: np.ndarray) -> Mixture:
     """The mixture of x, given the mixture of (x - origin) / unit."""
-    convert = _with_scaled_gaussians if mixture.header.columns.is_plain else _with_scaled_warps
+    convert = _with_scaled_warps if mixture.header.columns.warps or mixture.levels else _with_scaled_gaussians
     shift = -np.log(unit, dtype=np.float64).sum()
     return mixture.replace(
         **convert(mixture, origin, unit),

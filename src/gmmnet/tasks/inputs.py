@@ -20,10 +20,8 @@ from gmmnet.tables import Table, TableBatch, open_table
 from gmmnet.tables.names import fold, listing, tidy, unnamed
 from gmmnet.tasks.drift import DriftNotice
 from gmmnet.tasks.encoding import TableEncoder
-from gmmnet.tasks.suspects import MissingCodes
 
 _MARKS = {None: None, "point": ".", "comma": ","}
-_SEARCHED_BATCHES = 3  # for codes such as -999, which further down still make their rows outliers
 _NAMING = re.compile(r"(?i:(^|[\W_])(id|uuid)$|^id[\W_]|^name$)|[a-z]I[dD]$")
 USUAL_TARGETS = ("label", "class", "target")
 _USUAL_COORDINATES = (
@@ -55,23 +53,22 @@ class TrainedLayout:
     """What a model remembers of its training table, beyond the names of its inputs and its target."""
 
     width: int | None = None  # if the columns were known only by position
-    missing: Sequence[str] = ()
 
     @staticmethod
     def of_table(table: Table) -> "TrainedLayout":
         last = list(table.headings).index(table.columns[-1])
         is_positional = not table.has_header or fold(table.columns[-1]) == unnamed(last)
-        return TrainedLayout(last + 1 if is_positional else None, table.options.missing)
+        return TrainedLayout(last + 1 if is_positional else None)
 
     @staticmethod
     def of_model(model: Model) -> "TrainedLayout":
         match model.metadata.get("table"):
-            case {"width": None | int() as width, "missing": [*codes]}:
-                return TrainedLayout(width, tuple(map(str, codes)))
+            case {"width": int() as width}:
+                return TrainedLayout(width)
         return TrainedLayout()
 
     def as_metadata(self) -> dict[str, Any]:
-        return {"table": asdict(self)} if self.width or self.missing else {}
+        return {"table": asdict(self)} if self.width else {}
 
 
 @dataclass(frozen=True)
@@ -89,19 +86,15 @@ class ModelTable:
     ) -> Iterator[TableBatch]:
         """One pass, in encoded rows. `texts` are columns that are wanted as typed."""
         encoder = TableEncoder(self.described, self.columns)
-        codes = MissingCodes(encoder.numbers)
         batches = self.table.batches(
             encoder.numbers, [*encoder.texts, *texts], description=description, units=encoder.units
         )
-        for count, batch in enumerate(batches):
-            if count < _SEARCHED_BATCHES:
-                codes.add(batch.rows)
+        for batch in batches:
             typed, stored = ({name: cells[name] for name in texts} for cells in (batch.texts, batch.stored))
             rows = encoder.rows(batch)
             if drift:
                 drift.add(rows)
             yield replace(batch, rows=rows, texts=typed, stored=stored)
-        codes.announce()
         encoder.announce(usual_too=not drift)  # which tells when rare values have become more common
         if drift:
             drift.announce()
@@ -180,11 +173,9 @@ def open_for(
 ) -> Iterator[ModelTable]:
     """For one pass."""
     trained = TrainedLayout.of_model(model)
-    if argument.missing is None and trained.missing:
-        logging.getLogger("gmmnet").info(
-            "As in the fit, these count as missing: %s.", listing(trained.missing)
-        )
-        argument = replace(argument, missing=trained.missing)
+    if declared := model.header.columns.blanking.declared:
+        logging.getLogger("gmmnet").info("As in the fit, these count as missing: %s.", listing(declared))
+        argument = replace(argument, missing=[*declared, *(argument.missing or ())])
     with argument.open(
         model.columns or (), True, expects_no_header=trained.width is not None, keeps_blank_rows=True
     ) as table:

@@ -16,6 +16,7 @@ from gmmnet.base import limits
 from gmmnet.base.errors import RefusalError
 from gmmnet.columns import Columns
 from gmmnet.columns.amounts import NO_UNIT, Amount, Unit
+from gmmnet.columns.blanking import Blanking
 from gmmnet.columns.cells import Coded
 from gmmnet.columns.judging import unit_of
 from gmmnet.columns.levels import MISSING
@@ -38,7 +39,7 @@ from gmmnet.tables.numbers import NumberParser
 from gmmnet.tasks.imputing import point_out_marks
 from gmmnet.tasks.inputs import USUAL_TARGETS, TrainedLayout
 from gmmnet.tasks.remarks import Remarks
-from gmmnet.tasks.suspects import MissingCodes, point_out_ids
+from gmmnet.tasks.suspects import point_out_ids
 from gmmnet.tasks.text_columns import as_plain_number, tallies, tally
 
 _FEW_CLASSES = 20  # which are believed, however few the rows
@@ -140,12 +141,13 @@ class Training:
             or self.columns != [*self.table.headings][: len(self.table.columns)]
         )
         units = {at: self.units[name] for at, name in enumerate(self.columns) if name in self.units}
-        columns = Columns(len(self.columns), tuple(self.columns) if is_named else None, units=units)
+        width, names = len(self.columns), tuple(self.columns) if is_named else None
+        columns = Columns(
+            width, names, units=units, blanking=Blanking(width, tuple(self.table.options.missing))
+        )
         sizes: Counter[str] = Counter()
         remarks = Remarks(self.table.name, len(self._numbers(self.columns)), self.target)
-        codes = MissingCodes(self._numbers(self.columns))
         for batch in self._batches(self.columns):
-            codes.add(batch.rows)
             labels, groups = (batch.labels(name) if name else None for name in (self.target, self.group))
             texts = {at: batch.coded(name) for at, name in enumerate(self.columns) if name in self.texts}
             if labels is not None:
@@ -162,7 +164,6 @@ class Training:
         if labels is not None:
             self._question_classes(sizes)
         remarks.refuse(sizes)
-        codes.announce()
 
     @property
     def _place(self) -> str:

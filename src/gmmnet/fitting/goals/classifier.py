@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from gmmnet.covariance import LOW_RANK
 from gmmnet.fitting.goals import forms, ladder
 from gmmnet.fitting.goals.density import final_em
 from gmmnet.fitting.likelihood.statistics import Gaussians
@@ -19,7 +18,6 @@ from gmmnet.mixture import Mixture
 # With many components, a fit gains more from the rows that were held out, so it has the benefit of the doubt.
 _GENEROUS_BENEFIT = 1.03
 _WHOLE_MARGIN = 0.02  # of the loss, by which whole matrices must beat low rank
-_KEEPING_GAIN = 0.01  # of the loss, for wild cells to be kept
 
 
 class _Plan(NamedTuple):
@@ -29,14 +27,9 @@ class _Plan(NamedTuple):
 
 class Classifier:
     kind: ModelKind = "classifier"
-    column_rules = ColumnRules(blanks="tails")  # labels may be better without a heavy tail
+    column_rules = ColumnRules()
 
     def candidates(self, data: Prepared) -> Iterator[Candidate]:
-        if data.unmasked:
-            first = [next(forms.candidates(each, _WHOLE_MARGIN)) for each in (data, data.unmasked)]
-            rungs = 1 if first[0].data.family is LOW_RANK else 2
-            without, kept = (ladder.climb(each, rungs).best.loss for each in first)
-            data = data.unmasked if kept < (1 - _KEEPING_GAIN) * without else data
         return forms.candidates(data, _WHOLE_MARGIN)
 
     def evaluate(self, candidate: Candidate) -> Trial:

@@ -16,6 +16,7 @@ from gmmnet.fitting.likelihood.statistics import Prior, Statistics
 from gmmnet.fitting.outliers import cut_among_own_rows
 from gmmnet.fitting.prepare.grain import spreads
 from gmmnet.fitting.prepare.prepared import ColumnRules, Prepared, check_size
+from gmmnet.fitting.prepare.wild import WildRules
 from gmmnet.fitting.table.batches import Batch
 from gmmnet.fitting.values import Candidate, EMResult, Refined, Thresholds, Trial
 from gmmnet.header import ModelKind
@@ -34,7 +35,9 @@ class ContaminatedDensity:
     kind: ModelKind = "density"
     # Wild cells must not set the units, but their rows are the ones to find. A warp that was learnt from
     # anomalies would bring them in among the ordinary rows.
-    column_rules = ColumnRules(blanks="tails", keeps_wild_rows=True, warps_beside_text=False)
+    column_rules = ColumnRules(
+        WildRules("usual", group_reach=0), keeps_wild_rows=True, warps_beside_text=False
+    )
 
     def candidates(self, data: Prepared) -> list[Candidate]:
         most = min(_MOST_COMPONENTS, data.settings.max_components or _MOST_COMPONENTS)

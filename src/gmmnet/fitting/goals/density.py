@@ -13,6 +13,7 @@ from gmmnet.fitting.likelihood.starts import initial_statistics
 from gmmnet.fitting.likelihood.statistics import Prior
 from gmmnet.fitting.outliers import calibrate
 from gmmnet.fitting.prepare.prepared import ColumnRules, Prepared
+from gmmnet.fitting.prepare.wild import WildRules
 from gmmnet.fitting.values import Candidate, EMResult, Refined, Thresholds, Trial
 from gmmnet.header import ModelKind
 from gmmnet.mixture import Mixture
@@ -25,7 +26,8 @@ _WHOLE_MARGIN = 0.002  # of the loss, which is for each column, by which whole m
 class Density:
     kind: ModelKind = "density"
     # A heavy tail is part of what a density must describe.
-    column_rules: ClassVar[ColumnRules] = ColumnRules(blanks="slips")
+    # A far value that rows repeat may be a stuck sensor, which a density is there to flag.
+    column_rules: ClassVar[ColumnRules] = ColumnRules(WildRules("usual"))
 
     def candidates(self, data: Prepared) -> Iterator[Candidate]:
         return forms.candidates(data, _WHOLE_MARGIN)
@@ -61,7 +63,7 @@ def final_em(trial: Trial, chosen: ladder.Choice) -> Run:
     if chosen.is_generous:  # the descent does better from components that have not settled
         iterations = min(ladder.GENEROUS_ITERATIONS, settings.max_iter)
         return replace(run_em(e_step, start, prior, iterations, 0), converged=True)
-    is_complete = data.census.is_complete and data.scaling.encoder.fences is None
+    is_complete = data.census.is_complete and not data.scaling.encoder.alters_cells
     if chosen.counts.max() == 1 and is_complete:  # nothing is hidden, so one pass is exact
         return replace(run_em(e_step, start, prior, 1, settings.tol), converged=True)
     with progress.task("Fitting") as advance:

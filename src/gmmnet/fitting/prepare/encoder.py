@@ -29,7 +29,12 @@ class Encoder:
     kept: list[int]  # where each of the model's columns is in the table
     lookups: Mapping[int, Lookup] = field(default_factory=dict)  # by position among the model's columns
     texts: frozenset[int] = frozenset()  # the table's columns that hold fingerprints
-    fences: np.ndarray | None = None  # (2, the model's columns) a cell outside them is treated as blank
+    blanks_wild: bool = False  # whether the table has wild cells, and the fit reads them as blank
+
+    @property
+    def alters_cells(self) -> bool:
+        """Whether some numbers of the table may be blank to the fit."""
+        return self.blanks_wild or bool(self.columns.blanking.codes)
 
     def encoded(self, rows: Any) -> Any:
         if len(self.kept) == self.source.width and not self.lookups:
@@ -44,12 +49,14 @@ class Encoder:
             encoded[:, index] = space.xp.where(cells == cells, found, self.columns.levels[index].blank_code)
         return encoded
 
+    def blanked(self, rows: Any) -> Any:
+        """Encoded, with NaN for each number that the fit reads as blank."""
+        blanking = self.columns.blanking
+        return (blanking.without_wild if self.blanks_wild else blanking.without_codes)(self.encoded(rows))
+
     def model_rows(self, rows: Any) -> Any:
         """They may be the very rows that were given."""
-        rows, space = self.encoded(rows), space_of(rows)
-        if self.fences is not None:
-            low, high = space.cast(self.fences, np.float64)
-            rows = space.xp.where((rows < low) | (rows > high), np.nan, rows)
+        rows = self.blanked(rows)
         return rows if self.columns.is_plain else self.columns.model_rows(rows)[0]
 
     def decoded(self, encoded: np.ndarray) -> tuple[np.ndarray, Words]:

@@ -1,15 +1,14 @@
 """A table, checked and put in the form that every stage of a fit reads."""
 
 import math
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 
 import numpy as np
 
 from gmmnet.base import limits
 from gmmnet.covariance import FAMILIES, LOW_RANK, Family
 from gmmnet.fitting.engine import Engine
-from gmmnet.fitting.prepare import wild
 from gmmnet.fitting.prepare.encoder import Encoder
 from gmmnet.fitting.prepare.grain import rounding_variances
 from gmmnet.fitting.prepare.kinds import find_kinds, informative_blanks
@@ -17,8 +16,9 @@ from gmmnet.fitting.prepare.order import canonical
 from gmmnet.fitting.prepare.repeats import are_measurements, find_clumps
 from gmmnet.fitting.prepare.scaling import Scaling, measure_scaling
 from gmmnet.fitting.prepare.shapes import Shape
+from gmmnet.fitting.prepare.wild import EVERY_CELL, WildColumn, WildRules, find_blanking, find_wild_columns
 from gmmnet.fitting.settings import Settings, is_auto
-from gmmnet.fitting.table.batches import UNLABELLED, Batch, Census, Source
+from gmmnet.fitting.table.batches import UNLABELLED, Batch, Census, InMemory, Source
 from gmmnet.fitting.table.reservoir import capacity
 from gmmnet.fitting.table.survey import SurveyedTable
 
@@ -29,8 +29,8 @@ _FLAT_VARIANCE, _SLACK_VARIANCE = 1e-12, 1e-4  # in standard units
 class ColumnRules:
     """How a goal wants its columns prepared."""
 
-    blanks: wild.Blanked  # which wild cells
-    keeps_wild_rows: bool = False  # those cells are then blank only while the units are measured
+    wild: WildRules = field(default_factory=WildRules)
+    keeps_wild_rows: bool = False  # wild cells are then blank only while the units are measured
     warps_beside_text: bool = True  # what `warp="auto"` does
     drops_faint: bool = True
     drops_constant: bool = True
@@ -49,9 +49,9 @@ class Prepared:
     scaling: Scaling
     whole: Source | None  # the table that the sample was drawn from, if it is only a part
     census: Census  # of the whole table
-    shapes: dict[int, Shape]  # of the model's numeric columns, by position
-    tails: Batch | None  # the rows in which the fences blanked a cell of a heavy tail, with that cell left in
-    unmasked: "Prepared | None" = None  # the same with its heavy tails kept, where they were blanked
+    shapes: dict[int, Shape]  # of the model's numeric columns, by position, without codes or wild cells
+    wild_columns: list[WildColumn]
+    most_blanks: int  # of the numbers in one row of the whole table, with its codes and wild cells
 
     @property
     def width(self) -> int:
@@ -146,64 +146,58 @@ def prepare(table: SurveyedTable, rules: ColumnRules, settings: Settings) -> Pre
     )
     constant = (table.lowest >= table.highest) & rules.drops_constant
     drops_faint = rules.drops_faint and is_auto(settings.shrinkage)
-    encoder, shapes = _encoder(table, sample, rules, settings)
-
-    def prepared(encoder: Encoder) -> Prepared:
-        scaling = measure_scaling(sample, encoder, family, constant, drops_faint)
-        if rules.keeps_wild_rows:
-            scaling = replace(scaling, encoder=replace(encoder, fences=None))
-        batch = canonical(scaling.standardise(sample))  # now in an order that the columns' does not affect
-        width, is_plain = batch.rows.shape[1], encoder.columns.is_plain
-        engine = Engine.for_table(table.census, family, width, is_plain, settings.n_jobs)
-        stated = settings, table.seed, table.classes, priors, family, engine
-        return Prepared(
-            *stated, batch, scaling, table.whole, table.census, shapes, _tail_rows(sample, scaling, shapes)
-        )
-
-    data = prepared(encoder)
-    has_rival = (
-        rules.blanks == "tails" and data.scaling.encoder.fences is not None and not encoder.columns.warps
+    encoder, shapes, wild_columns = _encoder(table, sample, rules, settings)
+    scaling = measure_scaling(sample, encoder, family, constant, drops_faint)
+    if rules.keeps_wild_rows:
+        scaling = replace(scaling, encoder=replace(encoder, blanks_wild=False))
+    batch = canonical(scaling.standardise(sample))  # now in an order that the columns' does not affect
+    width, is_plain = batch.rows.shape[1], encoder.columns.is_plain
+    engine = Engine.for_table(table.census, family, width, is_plain, settings.n_jobs)
+    stated = settings, table.seed, table.classes, priors, family, engine, batch, scaling
+    return Prepared(
+        *stated, table.whole, table.census, shapes, wild_columns, _most_blanks(table, scaling.encoder)
     )
-    return replace(data, unmasked=prepared(replace(encoder, fences=None))) if has_rival else data
 
 
 def _encoder(
     table: SurveyedTable, sample: Batch, rules: ColumnRules, settings: Settings
-) -> tuple[Encoder, dict[int, Shape]]:
+) -> tuple[Encoder, dict[int, Shape], list[WildColumn]]:
     encoder = find_kinds(table, sample, settings.listed, rules.drops_counters)
-    encoded, columns = replace(sample, rows=encoder.encoded(sample.rows)), encoder.columns
-    shapes = {index: Shape.of(encoded.rows[:, index], sample.weights) for index in columns.numeric}
+    encoded = replace(sample, rows=encoder.encoded(sample.rows))
+    wild_rules = EVERY_CELL if settings.shrinkage == 0 else rules.wild  # maximum likelihood
+    blanking = find_blanking(encoded, encoder.columns, table.columns.blanking.declared, wild_rules)
+    columns, extremes = replace(encoder.columns, blanking=blanking), np.stack([table.lowest, table.highest])
+    wild_columns = (
+        find_wild_columns(encoded, extremes[:, encoder.kept], columns) if wild_rules.has_slips else []
+    )
+    tame = replace(encoded, rows=blanking.without_wild(encoded.rows))
+    shapes = {index: Shape.of(tame.rows[:, index], sample.weights) for index in columns.numeric}
     is_warped = bool(columns.levels) and rules.warps_beside_text if is_auto(settings.warp) else settings.warp
-    if settings.shrinkage == 0:  # maximum likelihood, of every cell as it stands
-        fences = None
-    elif is_warped:  # which tames the other wild cells
-        fences = wild.lone_slip_fences(encoded.rows, shapes)
-    elif rules.blanks == "few slips":
-        ends = {
-            index: (table.lowest[place], table.highest[place]) for index, place in enumerate(encoder.kept)
-        }
-        whole = {index: shape.widened(*ends[index]) for index, shape in shapes.items()}
-        if (fences := wild.fences(whole, columns.width, rules.blanks)) is not None:
-            shapes |= {index: shape for index, shape in whole.items() if np.isfinite(fences[:, index]).any()}
-    else:
-        fences = wild.fences(shapes, columns.width, rules.blanks)
-    if is_warped or columns.levels:
-        tame = (
-            shape if fences is None else shape.within(*fences[:, index]) for index, shape in shapes.items()
-        )
-        warps = tuple(shape.warp() for shape in tame) if is_warped else ()
-        columns = replace(columns, warps=warps, marked=informative_blanks(encoded, columns.numeric))
-    return replace(encoder, columns=columns, fences=fences), shapes
+    # A found code may have been evidence of the class, as a top-coded amount is, and its blank keeps that.
+    has_found_code = np.isin(encoded.rows, [*blanking.codes]).sum(axis=0)
+    markable = [index for index in columns.numeric if is_warped or columns.levels or has_found_code[index]]
+    warps = tuple(shape.warp() for shape in shapes.values()) if is_warped else ()
+    columns = replace(columns, warps=warps, marked=informative_blanks(tame, markable))
+    return replace(encoder, columns=columns, blanks_wild=bool(wild_columns)), shapes, wild_columns
 
 
-def _tail_rows(sample: Batch, scaling: Scaling, shapes: dict[int, Shape]) -> Batch | None:
-    encoder = scaling.encoder
-    if encoder.fences is None:
-        return None
-    lenient = replace(encoder, fences=wild.fences(shapes, encoder.columns.width, "slips"))
-    whole, fenced = (each.standardise(sample) for each in (replace(scaling, encoder=lenient), scaling))
-    kept = (np.isnan(fenced.rows) > np.isnan(whole.rows)).any(axis=1)
-    return Batch(whole.rows[kept], whole.classes[kept], whole.weights[kept]) if kept.any() else None
+def _most_blanks(table: SurveyedTable, encoder: Encoder) -> int:
+    if not (encoder.columns.numeric and (table.census.missing_cells or encoder.alters_cells)):
+        return 0
+    return (table.whole or InMemory(table.sample)).sum(partial(_MostBlanks.of, encoder)).count
+
+
+@dataclass(frozen=True)
+class _MostBlanks:
+    count: int
+
+    @staticmethod
+    def of(encoder: Encoder, batch: Batch) -> "_MostBlanks":
+        numbers = encoder.blanked(batch.rows)[:, encoder.columns.numeric]
+        return _MostBlanks(int((numbers != numbers).sum(1).max()) if len(numbers) else 0)
+
+    def __add__(self, other: "_MostBlanks") -> "_MostBlanks":
+        return _MostBlanks(max(self.count, other.count))
 
 
 def _matrix_values(family: Family, count: int, width: int, rank: int) -> int:

@@ -20,6 +20,7 @@ from gmmnet.fitting.likelihood.em import Run
 from gmmnet.fitting.likelihood.statistics import Gaussians
 from gmmnet.fitting.outliers import cut_among_own_rows
 from gmmnet.fitting.prepare.prepared import ColumnRules, Prepared, check_size
+from gmmnet.fitting.prepare.wild import WildRules
 from gmmnet.fitting.values import Candidate, EMResult, Refined, Thresholds, Trial
 from gmmnet.header import ModelKind
 from gmmnet.mixture import Mixture
@@ -41,10 +42,10 @@ class Clusters:
 
     @property
     def column_rules(self) -> ColumnRules:
-        """A slip such as 9999 would get a cluster to itself. scikit-learn's fit takes every cell as it is."""
+        """A slip such as 9999 would get a cluster to itself. scikit-learn's fit keeps all but the codes."""
         is_searched = self.options.is_searched
         return ColumnRules(
-            blanks="few slips" if is_searched else "none",
+            wild=WildRules("any", np.inf) if is_searched else WildRules("usual", has_slips=False),
             warps_beside_text=False,
             drops_faint=False,
             drops_counters=is_searched,
