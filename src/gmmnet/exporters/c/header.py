@@ -14,6 +14,7 @@ from gmmnet.exporters.c import columns as c_columns
 from gmmnet.exporters.c import stages as c_stages
 from gmmnet.exporters.c import text as c_text
 from gmmnet.exporters.c.blanks import BlankLayout
+from gmmnet.exporters.c.code_size import code_bytes
 from gmmnet.exporters.description import Description
 from gmmnet.integer import components, grid, units
 from gmmnet.integer.network import IntegerNetwork
@@ -62,6 +63,7 @@ def write(network: Network, path: Path) -> None:
         types=C_TYPES,
         labels=[str(label) for label in network.classes.tolist()],
         constant_bytes=size,
+        code_bytes=code_bytes(network),
         unrolled_rows=width if is_unrolled else 1,
         unrolled_terms=width if is_unrolled else _PARTLY_UNROLLED,
         version=__version__,
