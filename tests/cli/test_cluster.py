@@ -152,3 +152,11 @@ def test_a_bad_request_writes_nothing(command, tmp_path, options, complaint):
     BIRDS.to_csv("t.csv", index=False)
     assert complaint in command(f"cluster t.csv {options}", status=2).err
     assert [path.name for path in tmp_path.iterdir()] == ["t.csv"]
+
+
+def test_a_range_a_model_and_a_criterion_are_taken(on_birds):
+    said = on_birds(
+        "cluster t.csv --ignore kind --clusters 2-4 --covariance VEI --criterion icl -o icl.gmmnet"
+    ).out
+    assert "Chosen by ICL from 3 candidates: 3 VEI clusters" in said
+    assert "ICL of the leading models" in on_birds("show icl.gmmnet").out

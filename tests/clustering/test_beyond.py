@@ -25,8 +25,8 @@ def iris():
 
 def test_the_iris_get_mclust_s_choice(iris):
     rows, model = iris
-    assert (model.covariance_type_, model.n_components_) == ("full", 2)
-    assert model.bic(rows) == pytest.approx(574.02, abs=0.05)
+    assert (model.covariance_type_, model.n_components_) == ("VEV", 2)
+    assert model.bic(rows) == pytest.approx(561.73, abs=0.05)
     assert model.bic_scores_[0]["bic"] == pytest.approx(model.bic(rows), abs=0.05)
     tried = {(score["covariance_type"], score["n_components"]): score["bic"] for score in model.bic_scores_}
     assert set(tried) >= {(family, count) for family in FAMILIES for count in range(1, 10)}
@@ -35,7 +35,7 @@ def test_the_iris_get_mclust_s_choice(iris):
         assert tried[family, 1] == pytest.approx(single.bic(rows))
 
 
-def test_units_and_the_order_of_rows_and_columns_change_no_choice(iris):
+def test_units_and_the_order_of_rows_and_columns_change_no_cluster(iris):
     rows, model = iris
     changed = (rows * [1e-6, 1e5, 1, 1e-3] + [0, 0, 1e4, 0])[::-1, ::-1]
     np.testing.assert_array_equal(searched(changed, seed=1).predict(changed)[::-1], model.predict(rows))
@@ -79,7 +79,10 @@ def test_coarse_rounding_makes_no_clusters():
 
 @pytest.mark.parametrize(("rows", "seed"), [(12, 1), (20, 1)])
 def test_a_few_rows_of_noise_do_not_each_get_a_cluster(rows, seed):
-    assert searched(np.random.default_rng(seed).normal(size=(rows, 2)) * [1, 2]).n_components_ == 1
+    noise = np.random.default_rng(seed).normal(size=(rows, 2)) * [1, 2]
+    for family in FAMILIES:
+        assert GaussianMixture("auto", covariance_type=family, random_state=0).fit(noise).n_components_ == 1
+    assert searched(noise).n_components_ <= 2  # of the 20 rows, mclust makes eight clusters
 
 
 def test_a_collapsed_candidate_has_no_score_and_is_announced_if_it_must_do(caplog):
@@ -172,7 +175,7 @@ def test_levels_count_as_parameters():
     table = birds().drop(columns="kind")
     model = searched(table)
     assert (model.n_components_, model.mixture_.levels) == (3, {"island": ["east", "north", "south"]})
-    spreads = {"tied": 6, "diag": 9}[model.covariance_type_]
+    spreads = {"tied": 6, "diag": 9, "EEI": 3}[model.covariance_type_]
     assert model.aic(table) == pytest.approx(2 * (2 + 9 + spreads + 6) - 600 * model.score(table))
     assert model.bic_scores_[0]["bic"] == pytest.approx(model.bic(table), abs=0.05)
     before = model.predict(table)

@@ -62,7 +62,9 @@ def assert_alike(ours, theirs, rows):
 
 
 def test_the_parameters_and_their_defaults_are_the_same():
-    assert GaussianMixture().get_params() == sklearn.mixture.GaussianMixture().get_params()
+    assert GaussianMixture().get_params() == sklearn.mixture.GaussianMixture().get_params() | {
+        "criterion": "bic"
+    }
 
 
 @pytest.mark.parametrize("backend", ["numpy", "simd"])
@@ -184,6 +186,9 @@ def test_verbose_prints_every_so_many_iterations(capsys):
         ({"n_components": 0}, "n_components must"),
         ({"n_components": 301}, "at least as many rows"),
         ({"covariance_type": "round"}, "covariance_type must"),
+        ({"n_components": range(3)}, "n_components must"),
+        ({"n_components": []}, "n_components must"),
+        ({"criterion": "aic"}, "criterion must be bic or icl"),
         ({"reg_covar": -1}, "reg_covar must"),
         ({"init_params": "ward"}, "init_params must"),
         ({"warm_start": "yes"}, "warm_start must"),

@@ -7,7 +7,7 @@ from gmmnet.cli.console import Dotted, count, grid
 from gmmnet.fitting.goals.clusters.options import SURE
 from gmmnet.mixture import Mixture
 from gmmnet.report.agreement import KnownGroups
-from gmmnet.report.clusters import bic_curves, profiles
+from gmmnet.report.clusters import criterion_curves, profiles
 
 _MOST_GROUPS = 40
 
@@ -35,17 +35,17 @@ def profile_lines(mixture: Mixture) -> list[str]:
     return lines
 
 
-def bic_lines(mixture: Mixture) -> list[str]:
-    if (curves := bic_curves(mixture)) is None:
+def criterion_lines(mixture: Mixture) -> list[str]:
+    if (curves := criterion_curves(mixture)) is None:
         return []
     rows = [
-        (size, *(curves.cell(name, size) + " *"[(name, size) == curves.chosen] for name in curves.by_family))
+        (size, *(curves.cell(name, size) + " *"[(name, size) == curves.chosen] for name in curves.leaders))
         for size in curves.counts
     ]
     return [
         "",
-        "BIC, where * is the lowest, and a dash means too few rows or a cluster that collapsed:",
-        *grid([("clusters", *(f"{name} " for name in curves.by_family)), *rows], left=()),
+        f"{curves.criterion} of the leading models. * is the lowest, and a dash means no sound fit:",
+        *grid([("clusters", *(f"{name} " for name in curves.leaders)), *rows], left=()),
     ]
 
 

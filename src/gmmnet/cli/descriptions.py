@@ -140,7 +140,7 @@ def in_words(model: Model) -> list[str]:
     if isinstance(model, Network):
         return [*lines, f"Classes: {listing([str(label) for label in model.classes.tolist()], _MOST_NAMES)}"]
     if model.header.kind == "clusters":
-        return [*lines, *cluster_words.profile_lines(model), *cluster_words.bic_lines(model)]
+        return [*lines, *cluster_words.profile_lines(model), *cluster_words.criterion_lines(model)]
     priors, components = _class_totals(model)
     rows = zip(model.classes.tolist(), (f"{prior:.2%}" for prior in priors), components, strict=True)
     lines += ["", *grid([("class", "prior", "components"), *rows])]

@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -12,17 +13,19 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from gmmnet.base.errors import RefusalError
+from gmmnet.base.spaces import on_host
 from gmmnet.columns import Columns
-from gmmnet.covariance import FAMILIES
 from gmmnet.estimators.scoring import RowScorer, log_densities
 from gmmnet.estimators.tables import surveyed
 from gmmnet.fitting import pipeline
+from gmmnet.fitting.goals.clusters.constraints import MODELS_BY_NAME, CovarianceModel
 from gmmnet.fitting.goals.clusters.given import as_stack, compact
 from gmmnet.fitting.goals.clusters.goal import Clusters
 from gmmnet.fitting.goals.clusters.options import ClusterOptions, Resumption
-from gmmnet.fitting.goals.clusters.search import free_parameters
+from gmmnet.fitting.goals.clusters.race import free_parameters, surprises
 from gmmnet.fitting.prepare.encoder import Encoder
 from gmmnet.fitting.settings import Settings, is_count
+from gmmnet.fitting.table.chunks import Chunk
 from gmmnet.fitting.values import Fit
 from gmmnet.mixture import Mixture
 
@@ -37,13 +40,15 @@ class GaussianMixture(DensityMixin, RowScorer):
 
     Parameters
     ----------
-    n_components : int or "auto"
-    covariance_type : "full", "tied", "diag", "spherical" or "auto"
-        "auto" chooses by BIC, from several starts for each candidate.
+    n_components : int, a range or list of them, or "auto"
+    covariance_type : "full", "tied", "diag", "spherical", one of mclust's fourteen names, or "auto"
+        Where either leaves a choice, a search makes it, from several starts for each candidate.
+    criterion : "bic" or "icl"
+        By which a search chooses. ICL prefers clusters that are well apart.
     tol : float
         EM stops when the mean log-likelihood moves by less.
     reg_covar : float
-        Added to every variance. With "auto" it is the least variance, as a share of the column's.
+        Added to every variance. In a search it is the least variance, as a share of the column's.
     max_iter, n_init : int
         The most iterations from each start, and the number of starts.
     init_params : "kmeans", "k-means++", "random" or "random_from_data"
@@ -61,11 +66,14 @@ class GaussianMixture(DensityMixin, RowScorer):
     weights_ : ndarray of shape (k,)
     means_ : ndarray of shape (k, n), for the n numeric columns
     covariances_, precisions_, precisions_cholesky_ : ndarray
-        (k, n, n) if full, (n, n) if tied, (k, n) if diagonal and (k,) if spherical.
+        (k, n, n) if full, (n, n) if tied, (k, n) if diagonal and (k,) if spherical. mclust's EII is
+        spherical, its other names that end in I are diagonal, EEE is tied, and the rest are full.
     n_components_ : int
     covariance_type_ : str
+        scikit-learn's name, where it has one, and otherwise mclust's.
     bic_scores_ : list of dict
-        The "covariance_type", "n_components" and "bic" of each candidate of "auto", the best first.
+        The "covariance_type", "n_components" and "bic" of each candidate of a search, the best first. Where
+        that is the criterion, there is an "icl" too.
     converged_ : bool
     n_iter_ : int
     lower_bound_ : float
@@ -83,7 +91,7 @@ class GaussianMixture(DensityMixin, RowScorer):
 
     def __init__(
         self,
-        n_components: int | str = ClusterOptions.n_components,
+        n_components: int | str | Sequence[int] = ClusterOptions.n_components,
         *,
         covariance_type: str = ClusterOptions.covariance_type,
         tol: float = ClusterOptions.tol,
@@ -98,6 +106,7 @@ class GaussianMixture(DensityMixin, RowScorer):
         warm_start: bool = False,
         verbose: int = ClusterOptions.verbose,
         verbose_interval: int = ClusterOptions.verbose_interval,
+        criterion: str = ClusterOptions.criterion,
     ) -> None:
         self.n_components = n_components
         self.covariance_type = covariance_type
@@ -113,6 +122,7 @@ class GaussianMixture(DensityMixin, RowScorer):
         self.warm_start = warm_start
         self.verbose = verbose
         self.verbose_interval = verbose_interval
+        self.criterion = criterion
 
     @property
     def mixture_(self) -> Mixture:
@@ -127,10 +137,13 @@ class GaussianMixture(DensityMixin, RowScorer):
         """`y` is ignored. A weight of 3 counts as three copies."""
         options, settings = self._options(), self._settings()
         is_warm = self.warm_start and self.__sklearn_is_fitted__()
-        earlier = Resumption(self.mixture_, getattr(self, "lower_bound_", -math.inf)) if is_warm else None
+        bound = getattr(self, "lower_bound_", -math.inf)
+        earlier = Resumption(self.mixture_, self._model(), bound) if is_warm else None
         learnt = pipeline.fit(
             surveyed(X, settings, None, sample_weight, None), Clusters(options, earlier), settings
         )
+        model = earlier.model if earlier else options.models[0]
+        self.covariance_type_ = learnt.search[0]["covariance_type"] if learnt.search else model.name
         self._adopt(learnt, np.float32 if _is_single(X) else np.float64)
         if options.max_iter and not learnt.converged:
             message = f"EM did not converge in {self.n_iter_} iterations. Raise max_iter or tol."
@@ -159,6 +172,10 @@ class GaussianMixture(DensityMixin, RowScorer):
         log_likelihood, rows = self._totals(log_densities, X, None, sample_weight)
         return self._n_parameters() * math.log(rows) - 2 * log_likelihood
 
+    def icl(self, X: Any, sample_weight: Any = None) -> float:
+        """The integrated completed likelihood: BIC, plus a penalty for each row whose cluster is in doubt."""
+        return self.bic(X, sample_weight) + 2 * self._totals(_surprises, X, None, sample_weight)[0]
+
     def aic(self, X: Any, sample_weight: Any = None) -> float:
         """Akaike's information criterion on these rows. Lower is better."""
         return 2 * self._n_parameters() - 2 * self._totals(log_densities, X, None, sample_weight)[0]
@@ -180,7 +197,13 @@ class GaussianMixture(DensityMixin, RowScorer):
         count, width = mixture.means.shape
         if hasattr(self, "_learnt") and mixture is self._learnt.mixture:
             width = len(self._learnt.scaling.modelled)
-        return free_parameters(mixture.family, count, width, mixture.header.columns.level_bounds)
+        return free_parameters(self._model(), count, width, mixture.header.columns.level_bounds)
+
+    def _model(self) -> CovarianceModel:
+        """The one that was fitted or, where a script has set the attributes instead, asked for."""
+        if model := MODELS_BY_NAME.get(getattr(self, "covariance_type_", self.covariance_type)):
+            return model
+        raise RefusalError("weights_, means_ and covariances_ can be set only for a stated covariance_type.")
 
     def _options(self) -> ClusterOptions:
         parameters = {name: getattr(self, name) for name in GaussianMixture._get_param_names()}
@@ -203,7 +226,7 @@ class GaussianMixture(DensityMixin, RowScorer):
             np.array(compact(family, stack), dtype, order="C")
             for stack in (mixture.covariances, family.gram(whiteners), family.transposed(whiteners))
         )
-        self.n_components_, self.covariance_type_ = len(mixture.weights), family.name
+        self.n_components_ = len(mixture.weights)
         self.bic_scores_ = list(learnt.search)
         self.converged_, self.n_iter_ = learnt.converged, len(learnt.log_likelihoods)
         self.lower_bounds_ = [*map(np.float64, learnt.log_likelihoods)]
@@ -212,13 +235,9 @@ class GaussianMixture(DensityMixin, RowScorer):
         self._note_columns()
 
     def _stated_mixture(self, weights: Any, means: Any, covariances: Any) -> Mixture:
-        columns = self._encoder().columns
-        family = FAMILIES.get(getattr(self, "covariance_type_", self.covariance_type))
-        if columns.levels or family is None:
-            raise RefusalError(
-                "weights_, means_ and covariances_ can be set only for a stated covariance_type, "
-                "and a model without text columns."
-            )
+        columns, family = self._encoder().columns, self._model().family
+        if columns.levels:
+            raise RefusalError("weights_, means_ and covariances_ can be set only without text columns.")
         stack = as_stack(family, covariances, len(means), columns.width, "covariances_")
         return Mixture.of(
             weights=weights,
@@ -238,6 +257,10 @@ class GaussianMixture(DensityMixin, RowScorer):
 
     def _columns(self) -> Columns:
         return self._encoder().source
+
+
+def _surprises(mixture: Mixture, n_jobs: int | None, chunk: Chunk) -> tuple[np.ndarray, np.ndarray]:
+    return surprises(on_host(mixture.log_joint(chunk.rows, n_jobs))), chunk.filled_weights()
 
 
 def _is_single(X: Any) -> bool:

@@ -107,21 +107,22 @@ def _cluster_doubts(clusters: Mapping[str, Any]) -> Iterator[str]:
     if clusters["empty"]:
         yield f"{_count(clusters['empty'], 'cluster')} got no rows. Ask for fewer."
     if clusters["is_at_limit"]:
-        yield "BIC was still falling at the most clusters that are tried. To have more, give their number."
+        yield "The best fit has the most clusters that are tried. To have more, give their number."
 
 
 def _cluster_choice(fit: Mapping[str, Any]) -> Iterator[str]:
-    clusters = fit["clusters"]
+    clusters, criterion = fit["clusters"], fit["clusters"].get("criterion", "bic")
     sound = [score for score in clusters["scores"] if score["bic"] is not None]
     if len(sound) > 1:
         best, second = (
-            f"{_count(score['n_components'], score['covariance_type'] + ' cluster')} ({score['bic']:,.2f})"
-            for score in sound[:2]
+            f"{_count(each['n_components'], each['covariance_type'] + ' cluster')} ({each[criterion]:,.2f})"
+            for each in sound[:2]
         )
         sample = (
             f", on a sample of {_count(clusters['scored_rows'], 'row')}" if clusters["scored_rows"] else ""
         )
-        yield f"Chosen by BIC from {len(clusters['scores'])} candidates{sample}: {best}, ahead of {second}."
+        candidates = f"{len(clusters['scores'])} candidates{sample}"
+        yield f"Chosen by {str(criterion).upper()} from {candidates}: {best}, ahead of {second}."
 
 
 def _advice(fit: Mapping[str, Any]) -> Iterator[str]:

@@ -21,7 +21,8 @@ _MAP_MULTIPLICATIONS = 2e9  # the most work to spend on shading a plane by the p
 
 
 def draw_classes(ax: Axes, scene: Scene) -> None:
-    colours = to_rgba_array(colours_of(scene.model))
+    own = colours_of(scene.model)  # a clustering's rows may be coloured by more groups than it has clusters
+    colours = to_rgba_array([*own, *class_colours(scene.point_classes.max(initial=0) + 1)[len(own) :]])
     names = axis_names(scene)
     ax.set_xlim(*scene.view[:, 0])
     if len(names) == 1:

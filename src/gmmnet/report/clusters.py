@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gmmnet.covariance import FAMILIES
+from gmmnet.fitting.goals.clusters.constraints import MODELS_BY_NAME
 from gmmnet.mixture import Mixture
 from gmmnet.models import fit_record
 from gmmnet.report.norms import spell_cell
@@ -16,6 +16,7 @@ _MOST_TRAITS = 4
 _LEAST_GAP = 0.5  # in deviations of the whole table
 _LEAST_LEVEL_GAP = 0.1  # in the share of rows that have the level
 _DIGITS = 3
+_MOST_LEADERS = 5
 
 
 @dataclass(frozen=True)
@@ -56,20 +57,26 @@ class Profile:
 
 
 @dataclass(frozen=True, eq=False)
-class BicCurves:
+class CriterionCurves:
+    criterion: str  # as it is printed
     counts: list[int]
-    by_family: dict[str, dict[int, float | None]]  # None where a cluster collapsed
+    by_model: dict[str, dict[int, float | None]]  # the best model first; None where a cluster collapsed
     chosen: tuple[str, int]
 
-    def cell(self, family: str, count: int) -> str:
-        bic = self.by_family[family].get(count)
+    @property
+    def leaders(self) -> list[str]:
+        """As many models as a table has room for."""
+        return list(self.by_model)[:_MOST_LEADERS]
+
+    def cell(self, model: str, count: int) -> str:
+        bic = self.by_model[model].get(count)
         return "–" if bic is None else f"{bic:,.1f}"
 
     @property
     def far_behind(self) -> list[str]:
-        """The families that would flatten the chosen one's curve if they were drawn beside it."""
+        """The models that would flatten the chosen one's curve if they were drawn beside it."""
         sound = {
-            name: [bic for bic in curve.values() if bic is not None] for name, curve in self.by_family.items()
+            name: [bic for bic in curve.values() if bic is not None] for name, curve in self.by_model.items()
         }
         low, high = min(sound[self.chosen[0]]), max(sound[self.chosen[0]])
         return [
@@ -100,29 +107,22 @@ def profiles(mixture: Mixture) -> list[Profile]:
     ]
 
 
-def bic_curves(mixture: Mixture) -> BicCurves | None:
+def criterion_curves(mixture: Mixture) -> CriterionCurves | None:
     """None unless there was a choice to make."""
+    curves: dict[str, dict[int, float | None]] = {}
     try:
-        scores = [
-            (
-                FAMILIES[each["covariance_type"]].name,
-                int(each["n_components"]),
-                each["bic"] and float(each["bic"]),
-            )
-            for each in fit_record(mixture)["clusters"]["scores"]
-        ]
-    except (LookupError, TypeError, ValueError):
+        record = fit_record(mixture)["clusters"]
+        criterion = "icl" if record.get("criterion") == "icl" else "bic"
+        for each in record["scores"]:
+            curve = curves.setdefault(MODELS_BY_NAME[each["covariance_type"]].name, {})
+            curve[int(each["n_components"])] = each[criterion] and float(each[criterion])
+    except (AttributeError, LookupError, TypeError, ValueError):
         return None
-    if len(scores) < 2 or scores[0][2] is None:
+    tried = [(name, count) for name, curve in curves.items() for count in curve]
+    if len(tried) < 2 or curves[tried[0][0]][tried[0][1]] is None:
         return None
-    curves = {
-        name: {
-            count: bic for family, count, bic in sorted(scores, key=lambda score: score[1]) if family == name
-        }
-        for name in FAMILIES
-    }
-    counts = sorted({count for _, count, _ in scores})
-    return BicCurves(counts, {name: curve for name, curve in curves.items() if curve}, scores[0][:2])
+    in_order = {name: dict(sorted(curve.items())) for name, curve in curves.items()}
+    return CriterionCurves(criterion.upper(), sorted({count for _, count in tried}), in_order, tried[0])
 
 
 def _traits(mixture: Mixture, cluster: int) -> tuple[Trait, ...]:

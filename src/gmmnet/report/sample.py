@@ -23,11 +23,12 @@ class Sample:
 class Sampler:
     """Keeps a uniform sample of the rows that pass: those with the lowest random keys."""
 
-    def __init__(self, model: Model) -> None:
-        self._classes, self._columns = model.classes, model.header.columns
+    def __init__(self, model: Model, groups: np.ndarray | None = None) -> None:
+        """Labels are looked up among `groups`, if those are given, in place of the classes."""
+        self._classes, self._columns = model.classes if groups is None else groups, model.header.columns
         self._capacity = _capacity(model)
         # A density's labels mark anomalies, and a clustering's are groups of their own.
-        self._has_classes = model.header.kind == "classifier"
+        self._has_classes = model.header.kind == "classifier" or groups is not None
         self._generator = np.random.default_rng(0)
         self._keys = np.empty(0)
         self.sample = _no_rows(model)

@@ -20,8 +20,8 @@ def compact(family: Family, stack: np.ndarray) -> np.ndarray:
     """A stack without the axis that its family has no use for."""
     if family.name != "spherical":
         return stack[0] if family.is_shared else stack
-    # A constant column, which stands apart, is alike in every component.
-    return stack[:, np.ptp(stack, axis=0).argmax()] if stack.size else np.ones(len(stack))
+    # A constant column, which stands apart, is alike in every component, and narrow.
+    return stack[:, np.lexsort((stack[0], np.ptp(stack, axis=0)))[-1]] if stack.size else np.ones(len(stack))
 
 
 def as_stack(family: Family, values: Any, count: int, width: int, name: str) -> np.ndarray:
@@ -43,9 +43,11 @@ def given_parts(data: Prepared, options: ClusterOptions) -> dict[str, Any]:
     inits = weights, means, precisions = options.weights_init, options.means_init, options.precisions_init
     if all(each is None for each in inits):
         return {}
-    if options.count is None or options.is_searched:
-        raise RefusalError('weights_init, means_init and precisions_init cannot go with "auto".')
-    family, count, width, parts = data.family, options.count, len(data.scaling.varying), {}
+    if options.is_searched:
+        raise RefusalError(
+            'weights_init, means_init and precisions_init cannot go with "auto" or several counts.'
+        )
+    family, count, width, parts = data.family, options.least_count, len(data.scaling.varying), {}
     if weights is not None:
         weights = _shaped(weights, (count,), "weights_init")
         if weights.min() < 0 or abs(weights.sum() - 1) > fields.ROUNDING_ALLOWANCE:

@@ -2,21 +2,20 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
 from gmmnet.base import progress
 from gmmnet.base.errors import RefusalError
-from gmmnet.covariance import FAMILIES
 from gmmnet.fitting.engine import Engine
 from gmmnet.fitting.goals.clusters.given import given_parts, resumed
-from gmmnet.fitting.goals.clusters.m_step import ClusterEM
+from gmmnet.fitting.goals.clusters.m_step import Ascent, ClusterEM
 from gmmnet.fitting.goals.clusters.narration import Narrator
 from gmmnet.fitting.goals.clusters.options import SURE, ClusterOptions, Resumption
-from gmmnet.fitting.goals.clusters.search import MOST_CLUSTERS, BicTrial, search
+from gmmnet.fitting.goals.clusters.race import Contender
+from gmmnet.fitting.goals.clusters.search import MOST_CLUSTERS, search, suits_units
 from gmmnet.fitting.goals.clusters.starts import first_guess
-from gmmnet.fitting.likelihood.em import Run
 from gmmnet.fitting.likelihood.statistics import Gaussians
 from gmmnet.fitting.outliers import cut_among_own_rows
 from gmmnet.fitting.prepare.prepared import ColumnRules, Prepared, check_size
@@ -53,8 +52,8 @@ class Clusters:
         )
 
     def candidates(self, data: Prepared) -> list[Candidate]:
-        _check_count(data, self.options)
-        family = self.earlier.mixture.family if self.earlier else self.options.families[0]
+        _check_request(data, self.options)
+        family = self.earlier.mixture.family if self.earlier else self.options.models[0].family
         engine = _engine(data, self.options)
         is_open = self.options.is_searched and not self.earlier
         return [Candidate(data.in_family(data.family if is_open else family, engine))]
@@ -65,15 +64,8 @@ class Clusters:
             return Trial(candidate)
         given_parts(candidate.data, self.options)  # which refuses any
         found = search(candidate.data, self.options, Narrator(self.options).candidate)
-        scores = [
-            {
-                "covariance_type": each.em.data.family.name,
-                "n_components": each.count,
-                "bic": None if each.has_collapsed else each.bic,
-            }
-            for each in found
-        ]
-        return Trial(Candidate(found[0].em.data), found[0].bic, search=scores, plan=found[0])
+        scores = [_scores(each, self.options.criterion) for each in found]
+        return Trial(Candidate(found[0].ascent.em.data), found[0].score, search=scores, plan=found[0])
 
     def estimate(self, trial: Trial) -> EMResult:
         data, options = trial.data, self.options
@@ -82,9 +74,10 @@ class Clusters:
         else:
             result = _finish(trial.plan, options) if trial.plan else _best_start(data, options)
         outcome = {
+            "criterion": options.criterion,
             "scores": trial.search,
             "scored_rows": data.counted_rows if data.whole else None,
-            "is_at_limit": bool(trial.plan) and not options.count and trial.plan.count == MOST_CLUSTERS,
+            "is_at_limit": bool(trial.plan) and not options.counts and trial.plan.count == MOST_CLUSTERS,
             "uncertain": _uncertain(data, _apart(result.gaussians)),
             "empty": int((result.gaussians.weights < _EMPTY).sum()),
         }
@@ -97,20 +90,26 @@ class Clusters:
         return cut_among_own_rows(trial.data, mixture.replace(labels=None, kind_of_model="density"))
 
 
+def _scores(contender: Contender, criterion: str) -> dict[str, Any]:
+    scores = {"bic": contender.bic, criterion: contender.score}
+    named = {"covariance_type": contender.model.name, "n_components": contender.count}
+    return named | (dict.fromkeys(scores) if contender.has_collapsed else scores)
+
+
 def _apart(gaussians: Gaussians) -> Gaussians:
     return replace(gaussians, class_bounds=np.arange(len(gaussians.weights) + 1))
 
 
 def _engine(data: Prepared, options: ClusterOptions) -> Engine:
-    scorings = (options.count or 1) * options.n_init * _USUAL_ITERATIONS
+    scorings = options.least_count * options.n_init * _USUAL_ITERATIONS
     shape, census = (max(scorings, _SEARCH_SCORINGS * options.is_searched), data.width), data.census
-    family = FAMILIES.get(options.covariance_type, FAMILIES["full"])
+    family = options.models[0].family
     time = choice.plain_time(family, shape, census.rows, min(census.missing_cells, census.rows))
     return Engine(choice.is_large(time), data.settings.n_jobs)
 
 
-def _check_count(data: Prepared, options: ClusterOptions) -> None:
-    count, rows = options.count or 1, data.census.rows
+def _check_request(data: Prepared, options: ClusterOptions) -> None:
+    count, rows = options.least_count, data.census.rows
     if count > rows:
         raise RefusalError(f"{count:,} clusters need at least as many rows, but there are {rows:,}.")
     if options.is_searched and count > len(data.batch.rows):
@@ -118,12 +117,19 @@ def _check_count(data: Prepared, options: ClusterOptions) -> None:
             f"{count:,} clusters need as many distinct rows, but the table has {len(data.batch.rows):,}."
         )
     if options.is_searched and not options.max_iter:
-        raise RefusalError('"auto" needs EM to run. Raise max_iter above 0.')
-    check_size(options.families[-1], count, count, len(data.shapes))
+        raise RefusalError("A search needs EM to run. Raise max_iter above 0.")
+    if not suits_units(data, model := options.models[0]):
+        raise RefusalError(
+            f"{model.name} compares the columns in their own units, and their spreads differ over a "
+            "millionfold. Rescale them, or choose another covariance_type."
+        )
+    leanest = min(options.models, key=lambda model: model.parameters(count, data.width))
+    check_size(leanest.family, count, count, len(data.shapes))
 
 
 def _best_start(data: Prepared, options: ClusterOptions) -> EMResult:
-    em, given, count = ClusterEM.of(data, options), given_parts(data, options), options.count or 1
+    em, count = ClusterEM.of(data, options.models[0], options), options.least_count
+    given = given_parts(data, options)
     is_all_given = len(given) == 3 and not data.scaling.level_order
 
     def from_start(number: int) -> EMResult:
@@ -132,7 +138,7 @@ def _best_start(data: Prepared, options: ClusterOptions) -> EMResult:
         else:
             guess = first_guess(data, count, options.init_params, np.random.default_rng([data.seed, number]))
             if "covariances" not in given:
-                em.m_step(guess)  # which refuses a start that has collapsed
+                em.whitened(em.maximise(guess))  # which refuses a start that has collapsed
             start = replace(em.finish(guess), **given)
         return _ascend(em, start, options, number)
 
@@ -142,25 +148,24 @@ def _best_start(data: Prepared, options: ClusterOptions) -> EMResult:
 
 
 def _resume(data: Prepared, options: ClusterOptions, earlier: Resumption) -> EMResult:
-    family, count = earlier.mixture.family, len(earlier.mixture.weights)
-    if family not in options.families or options.count not in (None, count):
+    count = len(earlier.mixture.weights)
+    if earlier.model not in options.models or count not in (options.counts or [count]):
         raise RefusalError("warm_start cannot change n_components or covariance_type. Fit a clone instead.")
-    em = ClusterEM.of(data, options)
+    em = ClusterEM.of(data, earlier.model, options)
     before = earlier.log_likelihood + em.table_units
     return _ascend(em, resumed(data, earlier.mixture), options, 0, before)
 
 
-def _finish(best: BicTrial, options: ClusterOptions) -> EMResult:
-    em = best.em
-    result = _result(em, best.run)
+def _finish(best: Contender, options: ClusterOptions) -> EMResult:
+    em, result = best.ascent.em, _result(best.ascent)
     if em.data.whole:
         result = _ascend(em, result.gaussians, replace(options, tol=min(options.tol, _TABLE_TOL)), 0)
     return _numbered(em.data, result)
 
 
-def _result(em: ClusterEM, run: Run) -> EMResult:
-    trace = tuple(value - em.table_units for value in run.log_likelihoods)
-    return EMResult(em.finish(run.statistics), trace, run.converged)
+def _result(ascent: Ascent) -> EMResult:
+    trace = tuple(value - ascent.em.table_units for value in ascent.log_likelihoods)
+    return EMResult(ascent.gaussians, trace, ascent.converged)
 
 
 def _ascend(
@@ -172,9 +177,9 @@ def _ascend(
     narrator = Narrator(options)
     with progress.task("Fitting") as advance:
         watch = narrator.begin(number, em.table_units, advance)
-        run = em.climb(em.on_table, start.whitened(), options.max_iter, options.tol, watch, before)
-    narrator.end(run)
-    return _result(em, run)
+        ascent = em.climb(em.on_table, start, options.max_iter, options.tol, watch, before)
+    narrator.end(ascent)
+    return _result(ascent)
 
 
 def _numbered(data: Prepared, result: EMResult) -> EMResult:

@@ -1,4 +1,4 @@
-"""Maximum-likelihood EM for one table and one family, and what keeps its covariances from vanishing."""
+"""Maximum-likelihood EM for one table and one model, and what keeps its covariances from vanishing."""
 
 import math
 from collections.abc import Callable
@@ -11,8 +11,9 @@ from gmmnet.base.errors import RefusalError
 from gmmnet.base.spaces import to_host
 from gmmnet.components import Components
 from gmmnet.covariance import Family
+from gmmnet.fitting.goals.clusters.constraints import CovarianceModel
 from gmmnet.fitting.goals.clusters.options import ClusterOptions
-from gmmnet.fitting.likelihood.em import EStep, Run, alternate, e_step_on, e_step_over
+from gmmnet.fitting.likelihood.em import EStep, alternate, e_step_on, e_step_over
 from gmmnet.fitting.likelihood.statistics import Gaussians, Statistics
 from gmmnet.fitting.prepare.prepared import Prepared
 from gmmnet.fitting.prepare.scaling import Scaling
@@ -22,6 +23,7 @@ _LEAST_VARIANCE = 1e-12  # in standard units: safely above the rounding of the s
 _LEAST_FREE_SHARE = 1e-14  # of a column's variance that the others must leave, for a matrix to factor again
 _ON_THE_FLOOR = 1.01  # times the floor
 _NARROW = 0.2  # of the variance that the components have on average in the same direction
+_ROUNDS = 200  # of an M-step that has no closed form. A search takes one, and leaves the rest to EM.
 _TIED_ROWS = 2  # for each distinct value, from which a column is taken to be rounded
 
 
@@ -29,30 +31,32 @@ _TIED_ROWS = 2  # for each distinct value, from which a column is taken to be ro
 class ClusterEM:
     """All is in standard units, for the n modelled columns."""
 
-    data: Prepared
+    data: Prepared  # in the model's family
+    model: CovarianceModel
     ridge: np.ndarray  # (n,) added to the variances
     floor: np.ndarray | None  # (n,) no covariance is narrower, in any direction, than these variances
 
     @staticmethod
-    def of(data: Prepared, options: ClusterOptions) -> "ClusterEM":
+    def of(data: Prepared, model: CovarianceModel, options: ClusterOptions) -> "ClusterEM":
         """scikit-learn's ridge is in the user's units. A search has a floor that follows the columns'."""
+        data = data.in_family(model.family, data.engine)
         scales = data.scaling.scales[data.scaling.modelled]
         if not options.is_searched:
-            return ClusterEM(data, options.reg_covar / scales**2, None)
+            return ClusterEM(data, model, options.reg_covar / scales**2, None)
         # Summed over a grid of rounded values, a Gaussian this wide gives 1 to within 1e-4, wherever it lies.
         # A narrower one would gain by sitting on a value.
         floor = (_rounding_steps(data) / scales) ** 2 / 2
         floor = np.maximum(floor, max(options.reg_covar, _LEAST_VARIANCE))
-        return ClusterEM(data, 0 * scales, data.family.constrained(floor[None])[0])
-
-    @property
-    def on_sample(self) -> EStep:
-        return e_step_on(self.data.batch, self.data.engine)
+        return ClusterEM(data, model, 0 * scales, data.family.constrained(floor[None])[0])
 
     @property
     def on_table(self) -> EStep:
         data = self.data
-        return e_step_over(data.whole, data.scaling, data.engine) if data.whole else self.on_sample
+        return (
+            e_step_over(data.whole, data.scaling, data.engine)
+            if data.whole
+            else e_step_on(data.batch, data.engine)
+        )
 
     @cached_property
     def sample_units(self) -> float:
@@ -79,16 +83,24 @@ class ClusterEM:
     def climb(
         self,
         e_step: EStep,
-        start: Components,
+        start: Gaussians,
         max_iter: int,
         tol: float,
         watch: Callable[[list[float]], None] = lambda _trace: None,
         before: float = -math.inf,
-    ) -> Run:
-        return alternate(e_step, self.m_step, start, max_iter, tol, watch, before)
+    ) -> "Ascent":
+        latest = start
 
-    def m_step(self, statistics: Statistics) -> Components:
-        gaussians = self.maximise(statistics)
+        def m_step(statistics: Statistics) -> Components:
+            nonlocal latest
+            latest = self.maximise(statistics, latest)
+            return self.whitened(latest)
+
+        run = alternate(e_step, m_step, self.whitened(start), max_iter, tol, watch, before)
+        return Ascent(self, self.finish(run.statistics, latest), run.log_likelihoods, run.converged)
+
+    def whitened(self, gaussians: Gaussians) -> Components:
+        """Or a refusal, if nothing keeps a covariance from vanishing and one has."""
         if model := _factored(gaussians):
             return model
         if self.floor is None and not self.ridge.any():
@@ -98,46 +110,72 @@ class ClusterEM:
             )
         return _mended(gaussians).whitened()
 
-    def finish(self, statistics: Statistics) -> Gaussians:
+    def finish(self, statistics: Statistics, earlier: Gaussians | None = None) -> Gaussians:
         """The last M-step, whose covariances can be factored in any units and any order of the columns."""
-        gaussians, family = self.maximise(statistics), self.data.family
+        gaussians, family = self.maximise(statistics, earlier), statistics.family
         if model := _factored(gaussians):
             inflation = family.diagonals(model.whiteners) ** 2 * family.diagonals(gaussians.covariances)
             if (inflation * _LEAST_FREE_SHARE < 1).all():
                 return gaussians
         return _mended(gaussians)
 
-    def maximise(self, statistics: Statistics) -> Gaussians:
-        family, mass = statistics.family, statistics.mass
+    def maximise(self, statistics: Statistics, earlier: Gaussians | None = None) -> Gaussians:
+        """The M-step, from the parameters that gave these statistics. Each class is a mixture of its own."""
+        family, mass, bounds = statistics.family, statistics.mass, statistics.class_bounds
         identity = family.identity(len(self.ridge))
         covariances = family.constrained(statistics.scatter) / family.pooled(mass) + self.ridge * identity
+        if not (self.model.is_family and family.name == self.model.family.name):
+            units, rounds = self._model_units, _ROUNDS if self.floor is None else 1
+            own = family.rescaled(covariances, units)
+            start = own if earlier is None else family.rescaled(earlier.covariances, units)
+            covariances = family.rescaled(self.model.maximise(own, mass, bounds, start, rounds), 1 / units)
         if self.floor is not None and not _is_definite(family, covariances - self.floor * identity):
-            units = np.sqrt(self.floor)
-            covariances = family.rescaled(family.floored(family.rescaled(covariances, 1 / units), 1), units)
-        return Gaussians(
-            family,
-            mass / mass.sum(),
-            statistics.means,
-            covariances,
-            statistics.class_bounds,
-            statistics.tables(),
-        )
+            covariances = _floored(family, covariances, self.floor)
+        weights = mass / np.add.reduceat(mass, bounds[:-1]).repeat(bounds[1:] - bounds[:-1])
+        return Gaussians(family, weights, statistics.means, covariances, bounds, statistics.tables())
 
-    def has_collapsed(self, statistics: Statistics) -> bool:
-        """Whether a component rests on the floor in a direction in which the others are far wider.
+    @cached_property
+    def _model_units(self) -> np.ndarray:
+        """(n,) the factors that take standard units to those in which the model's constraint holds."""
+        scales = self.data.scaling.scales[self.data.scaling.modelled]
+        return scales / scales.max(initial=0) if self.model.turns_in_user_units else np.ones(len(scales))
+
+    def have_collapsed(self, gaussians: Gaussians) -> np.ndarray:
+        """For each class, whether a cluster rests on the floor in a direction in which others are far wider.
 
         Its likelihood then comes from rows that tie, and would be as high as the floor is low.
         """
         assert self.floor is not None
-        gaussians, family = self.maximise(statistics), statistics.family
+        family, bounds = gaussians.family, gaussians.class_bounds
         if family.is_shared or not len(self.floor):
-            return False
+            return np.zeros(len(bounds) - 1, bool)
         own = family.rescaled(gaussians.covariances, 1 / np.sqrt(self.floor))
-        usual = np.tensordot(gaussians.weights, own, 1)
+        if _is_definite(family, own - _ON_THE_FLOOR * family.identity(len(self.floor))):
+            return np.zeros(len(bounds) - 1, bool)
+        usual = np.add.reduceat((own.T * gaussians.weights).T, bounds[:-1]).repeat(np.diff(bounds), axis=0)
         if not family.is_diagonal:
             own, axes = np.linalg.eigh(own)
             usual = (axes * (usual @ axes)).sum(axis=1)
-        return bool(((own < _ON_THE_FLOOR) & (own < _NARROW * usual)).any())
+        is_narrow = ((own < _ON_THE_FLOOR) & (own < _NARROW * usual)).any(axis=1)
+        return np.logical_or.reduceat(is_narrow, bounds[:-1])
+
+
+@dataclass(frozen=True, eq=False)
+class Ascent:
+    """Where one start led."""
+
+    em: ClusterEM
+    gaussians: Gaussians
+    log_likelihoods: tuple[float, ...] = ()  # in standard units
+    converged: bool = False
+
+
+def _floored(family: Family, covariances: np.ndarray, floor: np.ndarray) -> np.ndarray:
+    if family.is_diagonal:
+        return np.maximum(covariances, floor)
+    units = np.sqrt(floor)
+    variances, axes = np.linalg.eigh(family.rescaled(covariances, 1 / units))
+    return covariances + family.rescaled((axes * np.maximum(1 - variances, 0)[:, None]) @ axes.mT, units)
 
 
 def _filled(batch: Batch) -> np.ndarray:

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from gmmnet.base.progress import Advance
+from gmmnet.fitting.goals.clusters.m_step import Ascent
 from gmmnet.fitting.goals.clusters.options import ClusterOptions
-from gmmnet.fitting.goals.clusters.search import BicTrial
-from gmmnet.fitting.likelihood.em import Run
+from gmmnet.fitting.goals.clusters.race import Contender
 
 
 @dataclass(frozen=True)
@@ -29,13 +29,14 @@ class Narrator:
 
         return watch
 
-    def end(self, run: Run) -> None:
-        outcome = "Converged" if run.converged else "Did not converge"
-        self._say(f"  {outcome} by iteration {len(run.log_likelihoods)}")
+    def end(self, ascent: Ascent) -> None:
+        outcome = "Converged" if ascent.converged else "Did not converge"
+        self._say(f"  {outcome} by iteration {len(ascent.log_likelihoods)}")
 
-    def candidate(self, trial: BicTrial) -> None:
-        outcome = "collapsed" if trial.has_collapsed else f"BIC {trial.bic:.2f}"
-        self._say(f"{trial.em.data.family.name} with {trial.count}: {outcome}")
+    def candidate(self, contender: Contender) -> None:
+        score = f"{self.options.criterion.upper()} {contender.score:.2f}"
+        outcome = "collapsed" if contender.has_collapsed else score
+        self._say(f"{contender.model.name} with {contender.count}: {outcome}")
 
     def _say(self, line: str) -> None:
         if self.options.verbose:

@@ -1,7 +1,7 @@
 """Where a clustering's EM starts. Centres can be placed among few rows, so a large sample is thinned."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,24 +10,11 @@ from gmmnet.fitting.likelihood import kmeans
 from gmmnet.fitting.likelihood.starts import as_points
 from gmmnet.fitting.likelihood.statistics import Statistics
 from gmmnet.fitting.prepare.prepared import Prepared
+from gmmnet.fitting.table.batches import Batch
 
 _LEAST_ROWS, _ROWS_A_CLUSTER, _ROWS_A_COLUMN = 3000, 150, 4  # the last is for each cluster too
 _LEVEL_BLUR = 0.2  # EM would never move a row to a cluster that starts without its level
 _EMPTY_SHARE = 1e-30  # of a cluster that got no row
-
-
-@dataclass(frozen=True, eq=False)
-class Grouping:
-    """Some rows of the sample, each put in one of `count` clusters. It serves for every family."""
-
-    count: int
-    chosen: np.ndarray  # (r,) positions in the sample
-    weights: np.ndarray  # (r,) with which they stand for all of it
-    members: np.ndarray  # (r,) a cluster may have none
-
-    def statistics(self, data: Prepared) -> Statistics:
-        places = (np.flatnonzero(self.members == cluster) for cluster in range(self.count))
-        return _summed(data, ((data.batch.rows[self.chosen[own]], self.weights[own]) for own in places))
 
 
 def thinned(data: Prepared, count: int, generator: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
@@ -57,8 +44,7 @@ def first_guess(data: Prepared, count: int, method: str, generator: np.random.Ge
         points = points * (scales / FAMILIES["spherical"].units(scales))
 
     def around(centres: np.ndarray) -> Statistics:
-        members = kmeans.nearest(points, centres)
-        return Grouping(count, np.arange(len(points)), batch.weights, members).statistics(data)
+        return of_members(data, batch, kmeans.nearest(points, centres), count)
 
     if method == "kmeans":
         return around(kmeans.cluster_well(points[chosen], weights, count, generator)[0])
@@ -72,6 +58,19 @@ def first_guess(data: Prepared, count: int, method: str, generator: np.random.Ge
     return replace(found, means=means)
 
 
+def of_members(data: Prepared, batch: Batch, members: np.ndarray, count: int) -> Statistics:
+    """The start in which each of these standard rows is wholly in one cluster. A cluster may have none."""
+    places = (np.flatnonzero(members == cluster) for cluster in range(count))
+    return _summed(data, ((batch.rows[own], batch.weights[own]) for own in places))
+
+
+def with_levels_blurred(statistics: Statistics) -> Statistics:
+    if (levels := statistics.levels) is None:
+        return statistics
+    overall = np.outer(statistics.mass, levels.sum(axis=0) / statistics.mass.sum())
+    return replace(statistics, levels=levels + _LEVEL_BLUR * (overall - levels))
+
+
 def _summed(data: Prepared, clusters: Iterable[tuple[np.ndarray, np.ndarray]]) -> Statistics:
     """From each cluster's standard rows and their weights."""
     family, bounds, total = data.family, data.scaling.level_bounds, data.batch.weights.sum()
@@ -81,10 +80,11 @@ def _summed(data: Prepared, clusters: Iterable[tuple[np.ndarray, np.ndarray]]) -
     mass = np.maximum(mass, _EMPTY_SHARE * total)
     scatter = scatter.sum(axis=0, keepdims=True) if family.is_shared else scatter
     statistics = Statistics(family, mass, means, scatter, np.array([0, len(mass)]))
-    if not bounds[-1]:
-        return statistics
-    overall = np.outer(mass, levels.sum(axis=0) / total)
-    return replace(statistics, levels=levels + _LEVEL_BLUR * (overall - levels), level_bounds=bounds)
+    return (
+        with_levels_blurred(replace(statistics, levels=levels, level_bounds=bounds))
+        if bounds[-1]
+        else statistics
+    )
 
 
 def _one_cluster(
