@@ -36,7 +36,7 @@ def test_evaluate_agrees_with_scikit_learn_s_metrics(model):
 
 
 def test_a_pipeline_keeps_its_scalers_and_its_outliers(tmp_path):
-    pipeline = make_pipeline(StandardScaler(), MixtureDensity(QUICK["n_components"])).fit(X)
+    pipeline = make_pipeline(StandardScaler(), MixtureDensity(1, contamination=0.1)).fit(X)
     gmmnet.save(pipeline, tmp_path / "m.gmmnet")
     mixture, flagged = gmmnet.load(tmp_path / "m.gmmnet"), pipeline.predict(X) < 0
     assert flagged.any()
