@@ -31,6 +31,7 @@ Scorer = Callable[[pd.DataFrame], Callable[[], Any]]  # prepares a frame, and gi
 
 def read(folder: Path, part: str) -> tuple[pd.DataFrame, np.ndarray]:
     table = pd.read_csv(next(folder.glob(f"{part}.csv*")), keep_default_na=False, na_values=[""])
+    table.columns = table.columns.str.replace(r"\W", "_", regex=True)  # LightGBM refuses most punctuation
     return table.iloc[:, :-1], table.iloc[:, -1].to_numpy(str)
 
 
