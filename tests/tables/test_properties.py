@@ -91,3 +91,16 @@ def test_formulas_are_written_as_text(text):
 )
 def test_other_text_is_written_as_it_is(text):
     assert written([np.array([text]), np.array([True])]) == [[text, "true"]]
+
+
+@pytest.mark.usefixtures("small_pieces")
+@pytest.mark.parametrize("cell", ["nAn", "nan(1)", "0x10", "1_0", "1d3"])
+def test_a_word_far_down_a_plain_table_is_no_number(read, cell):
+    with pytest.raises(RefusalError, match="row 202, column 'b'"):
+        read("a,b\n" + "1.5,2.5\n" * 200 + f"1.5,{cell}\n")
+
+
+@pytest.mark.usefixtures("small_pieces")
+def test_an_empty_line_far_down_a_plain_table_is_no_row(read):
+    rows = read("a,b\n" + "1.5,NA\n" * 200 + "\n" + "NA,NA\n" + "?,2.5\n" * 200)[1]
+    assert_array_equal(rows, [[1.5, np.nan]] * 200 + [[np.nan] * 2] + [[np.nan, 2.5]] * 200)

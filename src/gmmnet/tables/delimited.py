@@ -1,11 +1,11 @@
-"""CSV and its kin. The head of the file shows where the table is, and pyarrow cuts all its rows into text."""
+"""CSV and its kin. The head of the file shows where the table is, and pyarrow cuts its rows into cells."""
 
 import csv
 import io
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache
+from functools import cache, reduce
 from itertools import islice
 
 import numpy as np
@@ -16,6 +16,7 @@ import pyarrow.csv
 from gmmnet.base import limits
 from gmmnet.base.errors import RefusalError
 from gmmnet.base.progress import Advance
+from gmmnet.columns.levels import MISSING
 from gmmnet.tables import arrow, text
 from gmmnet.tables.layout import Row, count_numbers, fewest_cells, find_layout
 from gmmnet.tables.limits import HEAD_ROWS, MAX_ROW_CHARACTERS
@@ -59,17 +60,26 @@ class DelimitedReader(Reader):
         self._named, self._keeps_blank_rows = named, options.keeps_blank_rows
 
     def blocks(self, positions: Sequence[int], advance: Advance) -> Iterator[CellBlock]:
+        return self.number_blocks(positions, advance, set(), lambda: None)
+
+    def number_blocks(
+        self, positions: Sequence[int], advance: Advance, numbers: set[int], mark: Callable[[], str | None]
+    ) -> Iterator[CellBlock]:
         name, row, skipped, first_skipped = self._source.name, self._rows_above + 1, 0, 0
         follows_gap = False
         try:
             for run in self._runs(advance):
-                cells = self._cells(run, row)
+                floats = None
+                if numbers and not follows_gap and (mark() or "." not in run):
+                    floats = self._with_floats(run, numbers, mark() or ".")
+                    numbers = set() if floats is None else numbers  # lest every run be parsed twice
+                cells = self._cells(run, row) if floats is None else floats
                 for at in self._empty.difference(positions):
                     if _hold_anything([cells[at]]).any():
                         self._notify_once(
                             f"{name}: column {at + 1} starts empty and has no name, so it is left out."
                         )
-                kept = _hold_anything(cells.columns)
+                kept = _hold_anything(cells.columns) if floats is None else np.ones(len(cells), bool)
                 self._refuse_note(cells, kept & np.append(follows_gap, ~kept[:-1]), row)
                 follows_gap = not kept[-1]
                 if self._keeps_blank_rows and not kept.all():
@@ -78,7 +88,10 @@ class DelimitedReader(Reader):
                     skipped += int((~kept).sum())
                     first_skipped = first_skipped or row + int(kept.argmin())
                     cells = cells.filter(arrow.from_numpy(kept))
-                yield [cells[at] for at in positions], row + np.flatnonzero(kept)
+                yield (
+                    [cells[at].combine_chunks() if at in numbers else cells[at] for at in positions],
+                    row + np.flatnonzero(kept),
+                )
                 row += len(kept)
         except text.RowError as error:
             raise RefusalError(f"{name}, row {row}: {error}") from error
@@ -132,6 +145,24 @@ class DelimitedReader(Reader):
             if not (above := above - len(passed)):
                 yield rest.replace("\t", SPACES) if self.separator == SPACES else rest
 
+    def _with_floats(self, run: str, numbers: set[int], mark: str) -> pa.Table | None:
+        """The run with these columns parsed at once, which is far quicker. None if any row needs a look."""
+        types = {str(at): pa.float64() if at in numbers else pa.string() for at in range(len(self.names))}
+        typed = pyarrow.csv.ConvertOptions(
+            column_types=types, null_values=[*MISSING], decimal_point=mark, check_utf8=False
+        )
+        try:
+            cells = self._parse(run, _THREAD_BYTES, conversion=typed)
+        except pa.ArrowInvalid:
+            return None
+        columns = [cells[at] for at in numbers]
+        # pyarrow has more spellings of NaN than we do, and a row without a number may be empty or a note.
+        is_plain = not any(pc.any(pc.is_nan(column)).as_py() for column in columns) and (
+            not all(column.null_count for column in columns)
+            or not pc.any(reduce(pc.and_, (column.is_null() for column in columns))).as_py()
+        )
+        return cells if is_plain else None
+
     def _cells(self, run: str, first_row: int) -> pa.Table:
         """A row for each of the run's, even an empty one, so that they keep the user's numbers."""
         try:
@@ -145,12 +176,16 @@ class DelimitedReader(Reader):
         return pa.concat_tables([even, self._parse(mended + "\n")]).take(arrow.from_numpy(order))
 
     def _parse(
-        self, run: str, share: int = 0, set_aside: Callable[[pyarrow.csv.InvalidRow], None] | None = None
+        self,
+        run: str,
+        share: int = 0,
+        set_aside: Callable[[pyarrow.csv.InvalidRow], None] | None = None,
+        conversion: pyarrow.csv.ConvertOptions | None = None,
     ) -> pa.Table:
         """Each thread takes a `share` of the bytes. With none there is one, which knows the rows' numbers."""
         content, names = arrow.buffer(run.encode()), [str(at) for at in range(len(self.names))]
         rules = pyarrow.csv.ParseOptions(
-            delimiter=self.separator, newlines_in_values=True, ignore_empty_lines=False
+            delimiter=self.separator, newlines_in_values='"' in run, ignore_empty_lines=False
         )
         if set_aside:
             rules.invalid_row_handler = lambda row: set_aside(row) or "skip"
@@ -158,7 +193,7 @@ class DelimitedReader(Reader):
         threads = pyarrow.csv.ReadOptions(
             use_threads=share > 0, block_size=share or len(content) + 1, column_names=names
         )
-        return pyarrow.csv.read_csv(content, threads, rules, as_text)
+        return pyarrow.csv.read_csv(content, threads, rules, conversion or as_text)
 
     def _evened(self, row: pyarrow.csv.InvalidRow, number: int) -> str:
         """The row's text at the header's width, if that loses nothing."""

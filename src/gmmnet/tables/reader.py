@@ -1,7 +1,7 @@
 """What every format's reader is given, and what it gives to a Table."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -41,6 +41,12 @@ class Reader(Protocol):
 
     def blocks(self, positions: Sequence[int], advance: Advance) -> Iterator[CellBlock]:
         """One pass over these columns. Rows are numbered as a spreadsheet would show them."""
+
+    def number_blocks(
+        self, positions: Sequence[int], advance: Advance, numbers: set[int], mark: Callable[[], str | None]
+    ) -> Iterator[CellBlock]:
+        """As `blocks`. A reader of text may give `numbers` as floats, under the decimal mark so far."""
+        return self.blocks(positions, advance)
 
 
 def block_rows(width: int) -> int:

@@ -171,8 +171,11 @@ class Table:
         numeric = [*numbers, weight] if weight else list(numbers)
         positions, missing = [self.position(column) for column in (*numeric, *texts)], self.options.missing
         parser = NumberParser(self.options.decimal_mark, missing, self.reader.separator == ";")
+        plain = {*positions[: len(numeric)]} - {*positions[len(numeric) :], *(positions[at] for at in own)}
         with progress.task(description, self.reader.size) as advance:
-            for cells, row_numbers in self.reader.blocks(positions, advance):
+            for cells, row_numbers in self.reader.number_blocks(
+                positions, advance, plain, lambda: parser.mark
+            ):
                 if not len(row_numbers):
                     continue
                 try:
