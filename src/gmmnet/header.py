@@ -228,7 +228,7 @@ class HasHeader:
 
     def encode(self, X: Any) -> np.ndarray:
         """The (rows, columns) array that exports take: numbers as they are, and levels as codes."""
-        return self.header.columns.rows(X)
+        return np.require(self.header.columns.rows(X), requirements="C")
 
 
 def _checked_by_class(values: ArrayLike | None, classes: int) -> np.ndarray | None:

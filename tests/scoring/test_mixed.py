@@ -117,3 +117,45 @@ def test_a_file_and_a_pickle_keep_the_model(shape, tmp_path):
     for copy in (gmmnet.load(tmp_path / "m.gmmnet"), pickle.loads(pickle.dumps(mixture))):
         assert copy.levels == mixture.levels
         np.testing.assert_array_equal(copy.log_joint(X), mixture.log_joint(X))
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_codes_and_wild_cells_are_blank_before_the_warps_on_both_backends(order, monkeypatch):
+    plain = mixed_mixture(1, numbers=5, marked=2, components=19, classes=2)
+    X = np.array(untidy_rows(plain, 300), order=order)
+    first, second = plain.header.columns.numeric[:2]
+    low, high = np.nanquantile(X[:, second], [0.1, 0.9])
+    X[::7, first] = -9999
+    blanking = {
+        "declared": [],
+        "codes": [{"code": -9999, "columns": [first]}],
+        "fences": [[second, low, high]],
+    }
+    without_codes = np.where(X == -9999, np.nan, X)
+    tame = without_codes.copy()
+    tame[(X[:, second] < low) | (X[:, second] > high), second] = np.nan
+    for backend in ("numpy", "simd"):
+        monkeypatch.setenv("GMMNET_BACKEND", backend)
+        mixture = plain.replace(described=plain.arguments["described"] | {"blanking": blanking})
+        np.testing.assert_allclose(mixture.log_joint(X), reference.log_joint(plain, tame), 1e-11, 1e-11)
+        densities = logsumexp(reference.log_joint(plain, without_codes), axis=1)
+        np.testing.assert_allclose(mixture.score_samples(X), densities, 1e-11, 1e-11)
+
+
+@pytest.mark.parametrize("kind", ["category", "string", "object"])
+def test_a_long_pandas_frame_reads_as_its_rows_do_one_by_one(kind):
+    mixture = mixed_mixture(0, numbers=2).replace(columns=list("abcd"))
+    rng = np.random.default_rng(0)
+    words = np.array(["v0", "v1", " v1", "unseen", None], object)
+    frame = pd.DataFrame(
+        {
+            name: pd.Series(rng.choice(words, 60), dtype=kind)
+            if name in mixture.levels
+            else rng.integers(9, size=60)
+            for name in "dxcba"
+        }
+    )
+    rows = frame.astype(object).where(frame.notna(), None).to_dict("records")
+    encoded = mixture.encode(frame)
+    np.testing.assert_array_equal(encoded, np.vstack([mixture.encode(row) for row in rows]))
+    assert encoded.flags.c_contiguous

@@ -64,8 +64,8 @@ def as_records(X: Any, names: tuple[str, ...] | None, keeps_digits: bool) -> Any
     """
     if (rows := as_dicts(X)) is not None:
         return _dict_records(rows, names)
-    pandas, polars = sys.modules.get("pandas"), sys.modules.get("polars")
-    if pandas and type(X) is pandas.DataFrame and len(X.index) <= _FEW_ROWS:
+    polars = sys.modules.get("polars")
+    if _is_pandas(X) and len(X.index) <= _FEW_ROWS:
         own, cells = X.columns.tolist(), X.to_numpy(object if keeps_digits else None)
     elif polars and type(X) is polars.DataFrame and 0 < len(X) <= _FEW_ROWS:
         is_single = not keeps_digits and all(dtype == polars.Float32 for dtype in X.dtypes)
@@ -83,6 +83,45 @@ def as_records(X: Any, names: tuple[str, ...] | None, keeps_digits: bool) -> Any
     return (
         cells[:, wanted] if isinstance(cells, np.ndarray) else [[row[at] for at in wanted] for row in cells]
     )
+
+
+def pandas_floats(X: Any, names: tuple[str, ...] | None) -> np.ndarray | None:
+    """As `frame_floats`, in one call, for a pandas frame that has just these columns in NumPy's types."""
+    if not _is_pandas(X) or (names is not None and tuple(X.columns) != names):
+        return None
+    dtypes = set(X.dtypes)
+    if not all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes):
+        return None
+    return X.to_numpy(np.float32 if dtypes == {np.dtype(np.float32)} else np.float64)
+
+
+def pandas_columns(X: Any, names: tuple[str, ...] | None) -> list[Any] | None:
+    """As `split`, for the usual pandas frame, with its text already `Coded`. None for any other table.
+
+    Going through narwhals would take longer than scoring a few thousand rows.
+    """
+    if names is None or not _is_pandas(X):
+        return None
+    own, pandas = dict(X.items()), sys.modules["pandas"]
+    columns: list[Any] = []
+    if len(own) < X.shape[1] or not all(map(own.__contains__, names)):
+        return None
+    for column in (own[name].array for name in names):
+        if isinstance(column, pandas.Categorical):
+            codes, distinct = column.codes, column.categories
+        elif isinstance(column.dtype, pandas.StringDtype):
+            codes, distinct = column.factorize()
+        elif type(column) is pandas.arrays.NumpyExtensionArray:
+            columns.append(np.asarray(column))
+            continue
+        else:
+            return None
+        columns.append(Coded([*map(plain, distinct.tolist())], codes))
+    return columns
+
+
+def _is_pandas(X: Any) -> bool:
+    return "pandas" in sys.modules and type(X) is sys.modules["pandas"].DataFrame
 
 
 def as_frame(X: Any, names: tuple[str, ...] | None = None) -> Any:
@@ -156,6 +195,8 @@ def split(X: Any, names: tuple[str, ...] | None = None) -> list[Any]:
 
 def typed_numbers(column: Any) -> np.ndarray | None:
     """(r,) float64 with durations in seconds, or None if any cell is text."""
+    if isinstance(column, Coded):
+        return None
     if not isinstance(column, np.ndarray):
         import narwhals
 
@@ -167,11 +208,13 @@ def typed_numbers(column: Any) -> np.ndarray | None:
     if column.dtype == object and not set(map(type, column)) <= PLAIN_TYPES:
         column = np.array([*map(plain, column)], object)
     has_text = column.dtype.kind not in "biufO" or (column.dtype == object and str in set(map(type, column)))
-    return None if has_text else column.astype(np.float64)
+    return None if has_text else column.astype(np.float64, copy=False)
 
 
 def coded(column: Any, name: Any) -> Coded:
     """The values are `plain`, in the order in which they first occur unless they are typed as numbers."""
+    if isinstance(column, Coded):
+        return column
     if isinstance(column, np.ndarray) and column.dtype.kind in "biuf":
         numbers, codes = np.unique(column, return_inverse=True)
         return Coded(numbers.tolist(), codes)

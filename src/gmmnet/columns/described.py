@@ -202,6 +202,10 @@ class Columns:
         return rows[:, self._unskipped] if is_whole else rows
 
     def _read(self, X: Any) -> np.ndarray:
+        if not self.levels and (floats := cells.pandas_floats(X, self.names)) is not None:
+            return self._shaped(floats)
+        if self.levels and (columns := cells.pandas_columns(X, self.names)) is not None:
+            return reading.read_columns(self.rules, columns)
         if (frame := cells.as_frame(X, self.names)) is None and self.is_encoded(X):
             return self._shaped(cells.as_floats(X))
         if frame is not None and not self.levels and (floats := cells.frame_floats(frame)) is not None:

@@ -131,7 +131,9 @@ class OtherValues:
     def codes(self, rule: Rule, column: Coded) -> np.ndarray:
         """(r,) the column's codes, with those that are OTHER counted."""
         codes = rule.column(column)
-        places, rows = np.unique(column.codes[codes == OTHER], return_counts=True)
+        if not (are_other := codes == OTHER).any():
+            return codes
+        places, rows = np.unique(column.codes[are_other], return_counts=True)
         for place, count in zip(places.tolist(), rows.tolist(), strict=True):
             self.add(rule, None if place < 0 else column.distinct[place], count)
         return codes
@@ -168,7 +170,7 @@ def read_columns(rules: Sequence[Rule], columns: Sequence[Any]) -> np.ndarray:
         for rule, column in zip(rules, columns, strict=True)
     ]
     others.announce()
-    return np.column_stack(encoded)
+    return np.stack(encoded).T  # column by column, as they came and as the kernels read them
 
 
 def read_records(rules: Sequence[Rule], records: Sequence[Sequence[Any]]) -> np.ndarray:

@@ -10,7 +10,7 @@ from gmmnet.base.errors import RefusalError
 from gmmnet.base.fields import finite_array
 from gmmnet.base.spaces import space_of
 
-_FARTHEST = 1e300  # a finite cell must stay finite; its square overflows all the same
+FARTHEST = 1e300  # a finite cell must stay finite; its square overflows all the same
 _FEW_CELLS = 1024  # so many are warped more quickly all at once than column by column
 _NO_TAIL = 30  # deviations, past which a Gaussian has no mass that could show in a sum
 _LARGEST_MOVE = 1 / 8  # of the distance to the next knot
@@ -61,7 +61,7 @@ class Warp:
         pieces = space.xp.searchsorted(knots[1:], values + 0, side="right")  # adding 0 makes it contiguous
         with np.errstate(over="ignore"):
             warped = heights[pieces] + slopes[pieces] * (values - knots[pieces])
-        return space.xp.clip(warped, -_FARTHEST, _FARTHEST), logs[pieces] * (values == values)
+        return space.xp.clip(warped, -FARTHEST, FARTHEST), logs[pieces] * (values == values)
 
     def mean_of_gaussian(self, means: np.ndarray, deviations: np.ndarray) -> np.ndarray:
         """(r,) the mean of the warp of each Gaussian, which is not the warp of its mean.
@@ -121,7 +121,7 @@ class WarpStack:
             logs *= numbers == numbers
             with np.errstate(over="ignore"):
                 warped = heights + slopes * (numbers - knots)
-            np.minimum(np.maximum(warped, -_FARTHEST), _FARTHEST, out=numbers)
+            np.minimum(np.maximum(warped, -FARTHEST), FARTHEST, out=numbers)
             return logs.cumsum(axis=1)[:, -1]
         total: Any = 0
         for place, warp in enumerate(self._warps):

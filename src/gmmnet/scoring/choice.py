@@ -21,6 +21,7 @@ Work = TypeVar("Work", bound=Callable[..., Any])
 # Rough times of the plain backend, in nanoseconds.
 _PATIENCE = 2e8  # past this, a job or a process is taken to be one that will repay a kernel
 _A_CALL = 1e5  # more than it takes, so that a service which scores row by row soon gets its kernel
+_A_CELL = 30  # to warp it, or to check its code
 _BLANKS_FACTOR = 2
 
 _spent: Counter[str] = Counter()  # for want of each kernel
@@ -40,6 +41,11 @@ def plain_time(family: Family, shape: tuple[int, ...], rows: int, incomplete: in
     count, width = shape
     a_score = 10 + 2 * width + family.multiplications(width) / 16
     return _A_CALL + (rows + _BLANKS_FACTOR * incomplete) * count * a_score
+
+
+def plain_front_time(rows: int, width: int) -> float:
+    """To turn so many encoded rows into model rows."""
+    return _A_CALL + _A_CELL * rows * width
 
 
 def is_large(time: float) -> bool:

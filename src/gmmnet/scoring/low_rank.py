@@ -103,7 +103,7 @@ class Neighbourhood:
         self._vectors = np.concatenate([whiteners.spreads, means[:, None]], axis=1)  # (k, r + 1, n)
         is_close = np.linalg.norm(means, axis=1).max() <= _FLOAT32_REACH
         self._precision = shared.least_precision if is_close else np.float64
-        self._probes = cache(partial(self._space.cast, self._vectors.reshape(-1, len(anchor))))
+        self._probes = cache(partial(self._space.cast, np.concatenate(self._vectors)))
         self._anchor, self._log_peaks, self._diagonals, self._of_means = (
             self._space.cast(array, np.float64)
             for array in (

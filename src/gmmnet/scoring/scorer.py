@@ -65,6 +65,7 @@ class Scorer:
         self._batch_rows = _BATCH_CELLS // (self._columns.width + self._classes)
         self._simd: Any = None  # the compiled backend, once it has been looked at
         self._is_built = False  # whether its kernel for complete rows is known to be
+        self._front: Any = None  # the compiled pass to model rows, once it has been looked at
         self._screen = Screen(partial(Squares.for_labels, components))
 
     def log_joint(self, rows: Any, n_jobs: int | None = None) -> Any:
@@ -101,11 +102,8 @@ class Scorer:
         if self._compiled is False or not self._screen.applies(len(rows), precision, model, job):
             return self._run(rows, BEST_CLASS, 1, n_jobs, True, first, job).ravel()
         self._check(rows, n_jobs)
-        rows = self._read(rows)
-        if not is_plain:
-            self._columns.refuse_infinity(rows, first)
-        cells = HOST.cast(rows, precision) if is_plain else self._columns.model_rows(rows)[0]
-        indices = self._screen.labels(cells, n_jobs)
+        cells, _ = self._model_rows(rows, False, first, job, n_jobs)
+        indices = self._screen.labels(HOST.cast(cells, precision), n_jobs)
         if len(doubtful := np.flatnonzero(indices < 0)):
             others = rows if len(doubtful) == len(rows) else rows[doubtful]
             if np.isinf(others).any():
@@ -166,12 +164,12 @@ class Scorer:
         self._check(rows, n_jobs)
         results, size = self._space.empty((len(rows), width), self._dtype), self._batch_rows
         for start in range(0, len(rows), size):
-            batch, log_jacobian = self._read(rows[start : start + size], keeps_wild), None
-            if not self._columns.is_plain:
-                self._columns.refuse_infinity(batch, first + start)
-                batch, log_jacobian = self._columns.model_rows(batch)
-                if self._precision == np.float32:  # which a finite cell must not leave
-                    batch = self._space.xp.clip(batch, -_FLOAT32_MEAN, _FLOAT32_MEAN)
+            batch = rows[start : start + size]
+            batch, log_jacobian = self._model_rows(batch, keeps_wild, first + start, job or len(rows), n_jobs)
+            if (
+                log_jacobian is not None and self._precision == np.float32
+            ):  # which a finite cell must not leave
+                batch = self._space.xp.clip(batch, -_FLOAT32_MEAN, _FLOAT32_MEAN)
             batch = self._space.cast(batch, self._precision)
             if is_relative and len(self._common_columns):
                 batch = self._without_common_term(batch)
@@ -181,6 +179,28 @@ class Scorer:
             if log_jacobian is not None and not is_relative:
                 results[start : start + size] += self._space.cast(log_jacobian, self._dtype)[:, None]
         return results
+
+    @choice.falls_back
+    def _model_rows(
+        self, rows: Any, keeps_wild: bool, first: int, job: int, n_jobs: int | None
+    ) -> tuple[Any, Any]:
+        """As `Columns.model_rows`, once the cells that count as blank are. Plain rows add nothing: None."""
+        if self._columns.is_plain:
+            return self._read(rows, keeps_wild), None
+        front, keeps_wild = self._compiled_front(job), keeps_wild or self._classes == 1
+        if front and (found := front.of(HOST.cast(rows, np.float64), keeps_wild, n_jobs)):
+            return found
+        rows = self._read(rows, keeps_wild)  # the kernel leaves every refusal to this way
+        self._columns.refuse_infinity(rows, first)
+        return self._columns.model_rows(rows)
+
+    def _compiled_front(self, count: int) -> Any:
+        if self._compiled is False or not (module := choice.simd("front")):
+            return None
+        self._front = self._front or module.ModelRows(self._columns)
+        is_due = self._compiled or self._front.is_built()
+        time = choice.plain_front_time(count, self._columns.width)
+        return self._front if is_due or choice.has_earned("front", time) else None
 
     def _read(self, rows: Any, keeps_wild: bool = False) -> Any:
         """A wild cell must not decide between classes, but it does make its row unlikely."""

@@ -6,18 +6,17 @@ import numpy as np
 
 from gmmnet.components import Components
 from gmmnet.scoring.simd.compiling import subroutine
-from gmmnet.scoring.simd.vectors import pointer
+from gmmnet.scoring.simd.vectors import REGISTER_BYTES, fill_register, lane_of, load_register, pointer
 
+_LANES = REGISTER_BYTES // 8
 _NONE = np.empty((0, 0), np.int64)
 
 
 def padded_logs(components: Components) -> np.ndarray:
-    """(k, L + 1), or (k, 0) where there are no tables."""
-    return (
-        np.ascontiguousarray(components.tables.padded)
-        if components.tables
-        else np.empty((len(components.means), 0))
-    )
+    """(L + 1, k and a register of zeros), so that one load serves several components; or else empty."""
+    if components.tables is None:
+        return np.empty((0, 0))
+    return np.ascontiguousarray(np.pad(components.tables.padded.T, ((0, 0), (0, _LANES))))
 
 
 def split_rows(components: Components, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -32,14 +31,16 @@ def add_levels(
     logs: Any, positions: Any, first: int, last: int, start: int, count: int, scores: Any, step: int
 ) -> None:
     """To the scores of components `first:last`, which lie `step` apart, on `count` rows from `start`."""
-    columns = positions.shape[1]
-    for component in range(first, last if columns else first):
-        table, places = pointer(logs) + component * logs.shape[1], pointer(positions) + start * columns
+    columns, places = positions.shape[1], pointer(positions) + start * positions.shape[1]
+    for lowest in range(first, last if columns else first, _LANES):
+        table, own = pointer(logs) + lowest, scores + (lowest - first) * step
         for row in range(count):
-            total = 0.0
+            totals = fill_register(table, 0.0)
             for column in range(columns):
-                total += table[places[row * columns + column]]
-            scores[(component - first) * step + row] += total
+                totals += load_register(table + places[row * columns + column] * logs.shape[1])
+            for lane in range(_LANES):
+                if lowest + lane < last:
+                    own[lane * step + row] += lane_of(totals, lane)
 
 
 @subroutine

@@ -40,7 +40,7 @@ class Packed(NamedTuple):
     offsets: np.ndarray  # (k, n)
     whiteners: np.ndarray  # (k or 1, n (n + 1) / 2) in stream order, or diagonal (k, n)
     class_bounds: np.ndarray  # (c + 1,)
-    log_levels: np.ndarray  # (k, L + 1) float64
+    log_levels: np.ndarray  # float64, as `padded_logs` has them
     factor: float = 0.5  # on the sum of squares
     rank: int = 0  # of the directions that follow a tied whitener in its row, as `low_rank.streamed` has them
 

@@ -94,6 +94,10 @@ def _transpose(rows: Any, first_row: int, count: int, tile: Any) -> None:
     lanes, width = tile_lanes(tile), rows.shape[1]
     row_bytes, column_bytes = rows.strides
     cells, copied = step_bytes(pointer(rows), first_row * row_bytes), 0
+    if row_bytes == rows.itemsize and count == lanes:  # as a data frame's columns lie
+        for column in range(width):
+            store(tile + column * lanes, load_tile(step_bytes(cells, column * column_bytes)))
+        return
     if column_bytes == rows.itemsize and width >= 4:
         while copied + register_lanes(tile) <= count:
             for group in range(0, width, 4):

@@ -249,6 +249,14 @@ def lowest_bit(builder: Any, word: Any) -> Any:
     return builder.cttz(word, TRUE)
 
 
+@intrinsic
+def lane_of(_context: Any, vector: Any, index: Any) -> Any:
+    def lower(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        return builder.extract_element(*values)
+
+    return vector.dtype(vector, index), lower
+
+
 @primitive(lambda vector: vector.dtype)
 def total(builder: Any, vector: Any) -> Any:
     """The sum of the lanes."""
