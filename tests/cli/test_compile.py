@@ -24,6 +24,16 @@ def test_compile_verifies_what_it_writes(command, options):
     command(f"verify m.gmmnet {options.split()[1]} --data t.csv")
 
 
+@pytest.mark.parametrize(
+    ("kind", "rounding"), [("exact", "error included"), ("sigmoid", "error only estimated")]
+)
+def test_compile_gives_its_verdict_and_show_the_file_s_whole_certificate(command, mixture, kind, rounding):
+    printed = command(f"compile m.gmmnet --network {kind} -o n.onnx").out
+    assert f"with rounding {rounding}: a row marked certified has the mixture's label." in printed
+    assert "error rate exceeds" not in printed
+    assert str(gmmnet.compile(mixture, kind).certificate) in command("show n.onnx").out
+
+
 @pytest.mark.usefixtures("mixture")
 def test_options_reach_the_compiler_and_a_saved_network_exports(command):
     command("compile m.gmmnet -o n.gmmnet --network softplus --delta 0.2 --q 0.05 --dtype float64")

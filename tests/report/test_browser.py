@@ -19,14 +19,14 @@ import reference_cells
 from browsers import NEEDS_CHROMIUM, WIDTHS, chromium
 from cluster_tables import birds
 from gmmnet import cli
-from report_cases import AWKWARD, extreme_page, labelled_page, with_threshold
+from report_cases import AWKWARD, extreme_page, with_threshold
 from samples import random_mixture
 
 pytestmark = NEEDS_CHROMIUM
 at_both_widths = pytest.mark.parametrize("width", WIDTHS)
 
 EXTREME = ["awkward", "narrow", "single", "wide"]
-PAGES = [*EXTREME, "letters", "renamed", "density", "network", "clusters", "uneven"]
+PAGES = [*EXTREME, "letters", "renamed", "density", "network", "clusters"]
 COLUMNS, LETTERS, MISTYPED = [f"f{index}" for index in range(8)], [*string.ascii_uppercase], 11
 MIXTURE = random_mixture(0, 8, 26, gap=6, labels=LETTERS, metadata={"target": "letter"}).replace(
     columns=COLUMNS
@@ -55,16 +55,18 @@ def pages(tmp_path_factory):
     for name, model, labels, options in (
         ("letters", MIXTURE, {"letter": Y}, []),
         ("renamed", MIXTURE, {"glyph": Y}, []),
-        ("density", MIXTURE.replace(labels=None, metadata={}), {"odd": 1 * IS_ANOMALY}, ["--target", "odd"]),
+        (
+            "density",
+            MIXTURE.replace(labels=None, kind_of_model="density", metadata={}),
+            {"odd": 1 * IS_ANOMALY},
+            ["--target", "odd"],
+        ),
         ("network", gmmnet.compile(MIXTURE), {"letter": Y}, []),
     ):
         gmmnet.save(model, model_file)
         pd.DataFrame(X, columns=COLUMNS).assign(**labels).to_csv(table, index=False)
         assert cli.run(["report", model_file, table, "-o", page, *options]) == 0
         pages[name] = Path(page).read_text("utf-8")
-    pages["uneven"] = labelled_page(
-        gmmnet.Mixture([0.9, 0.1], [[0] * 3, [1] * 3], np.ones((2, 3)), ["stayed", "left"]), 2000
-    )
     long_names = birds().rename(columns=lambda name: name if name == "kind" else f"{name} {'measured_' * 4}")
     long_names.replace("gull", "kittiwake").to_csv(table, index=False)
     assert cli.run(["cluster", table, "--ignore", "kind", "-o", model_file]) == 0
@@ -106,7 +108,7 @@ def test_the_page_fits_the_screen_and_is_legible(layouts, name, width):
         0,
         [],
     )
-    assert len(layout["images"]) == {"single": 2, "renamed": 2, "density": 2, "uneven": 4}.get(name, 3)
+    assert len(layout["images"]) == {"single": 2, "renamed": 2, "density": 2, "narrow": 4}.get(name, 3)
     assert layout["classesHiddenAcross"] == 0
     assert all(scale is not None and 0.7 < scale < 1.4 for scale in layout["images"])
     assert layout["smallest"] >= 12

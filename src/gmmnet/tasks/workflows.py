@@ -94,8 +94,11 @@ def _typed_cells(model: Model, X: Any) -> tuple[list[str], TypedCells]:
     series = {str(each.name): each for each in frame.iter_columns()}
     kept = naming_column([name for name in series if name not in columns.names])
     wanted = [name for name in (*kept, *map(columns.shown_name, columns.levels)) if name in series]
-    blanks = {name: series[name].is_null().to_numpy() for name in wanted}
-    return kept, lambda at: {name: "" if blanks[name][at] else str(series[name][at]) for name in wanted}
+    coded = {name: cells.coded(series[name], name) for name in wanted}
+    return kept, lambda at: {
+        name: "" if codes[at] < 0 or (cell := distinct[codes[at]]) is None else str(cell)
+        for name, (distinct, codes) in coded.items()
+    }
 
 
 def labelled_batches(model: Model, X: Any, y: Any) -> Iterator[LabelledRows]:
