@@ -145,5 +145,5 @@ def test_too_many_columns_are_refused(command):
 def test_likely_mistakes_are_pointed_out(command):
     write("id,x,y\n" + "".join(f"{row},{row % 7},{['cat', 'Cat', 'dog'][row % 3]}\n" for row in range(30)))
     notices = command(f"fit t.csv --target y -o m.gmmnet {QUICK}").err
-    assert "Column 'id' counts the rows" in notices
+    assert "Left out, as names, IDs or dates: 'id'" in notices
     assert "look alike, and are kept as separate classes: 'Cat', 'cat'" in notices

@@ -154,6 +154,13 @@ def test_amounts_give_the_fit_of_their_numbers(command, form, saving):
     assert_allclose(model().score_samples(dirty[["x", "z"]].to_numpy()), expected)
 
 
+def test_a_sheets_fractions_are_not_taken_for_percentages(command):
+    TABLE.assign(z=[f"{row}.5%" for row in range(90)]).to_csv("t.csv", index=False)
+    command(f"fit t.csv --target y {FIT}")
+    Path("q").write_bytes(as_workbook(TABLE[:3].assign(z=[0, 0.383, 0.9])))
+    assert "row 3, column 'z': 0.383 could be 0.383% or 38.3%" in command("predict m.gmmnet q", status=2).err
+
+
 def test_whole_thousands_are_read_where_the_table_shows_its_decimal_mark(command):
     TABLE.assign(z=[f"{price:,.0f}" for price in PRICES]).to_csv("t.csv", index=False)
     command(f"fit t.csv --target y {FIT}")

@@ -27,7 +27,10 @@ class Coded(NamedTuple):
 
 
 def plain(cell: Any) -> str | int | float | None:
-    """One of PLAIN_TYPES. A duration is its seconds, and anything else, such as a date, is spelt out."""
+    """One of PLAIN_TYPES. A duration is its seconds, and anything else, such as a date, is spelt out.
+
+    Raises TypeError for a list or the like.
+    """
     if isinstance(cell, np.timedelta64):
         return float(cell / np.timedelta64(1, "s"))
     if isinstance(cell, np.datetime64):
@@ -42,7 +45,7 @@ def plain(cell: Any) -> str | int | float | None:
     if isinstance(cell, bytes):
         return cell.decode(errors="replace")
     if not isinstance(cell, str) and np.iterable(cell):
-        raise RefusalError(f"A cell of X must be one number or one piece of text, not {reprlib.repr(cell)}.")
+        raise TypeError("is neither one number nor one piece of text.")
     return float(cell) if isinstance(cell, float) else str(cell)
 
 
@@ -206,7 +209,10 @@ def typed_numbers(column: Any) -> np.ndarray | None:
             return None
         column = np.fromiter(column.to_list(), object, len(column))
     if column.dtype == object and not set(map(type, column)) <= PLAIN_TYPES:
-        column = np.array([*map(plain, column)], object)
+        try:
+            column = np.array([*map(plain, column)], object)
+        except TypeError:
+            return None  # and `coded` refuses it by name
     has_text = column.dtype.kind not in "biufO" or (column.dtype == object and str in set(map(type, column)))
     return None if has_text else column.astype(np.float64, copy=False)
 
@@ -233,11 +239,12 @@ def coded(column: Any, name: Any) -> Coded:
         cells = [None if is_blank else cell for cell, is_blank in zip(column.to_list(), blanks, strict=True)]
     try:
         places = {cell: place for place, cell in enumerate(dict.fromkeys(cells))}
+        distinct = [*map(plain, places)]
     except TypeError as error:
         raise RefusalError(
             f"Column {name!r} of X holds neither numbers nor text: {reprlib.repr(cells)}."
         ) from error
-    return Coded([*map(plain, places)], np.fromiter(map(places.__getitem__, cells), np.intp, len(cells)))
+    return Coded(distinct, np.fromiter(map(places.__getitem__, cells), np.intp, len(cells)))
 
 
 def _is_typed_as_text(column: Any) -> bool:

@@ -180,7 +180,7 @@ def read_records(rules: Sequence[Rule], records: Sequence[Sequence[Any]]) -> np.
         for rule, value in zip(rules, record, strict=True):
             try:
                 encoded.append(cell := rule.cell(value))
-            except AmountError as error:
+            except (AmountError, TypeError) as error:
                 raise rule.refusal(UnreadableError(row, str(value), str(error))) from None
             if cell == OTHER and rule.levels:
                 others.add(rule, value)

@@ -108,11 +108,14 @@ class NumberParser:
         encoded = encoded.combine_chunks() if isinstance(encoded, pa.ChunkedArray) else encoded
         column = Coded(encoded.dictionary.to_pylist(), arrow.to_numpy(encoded.indices))
         try:
-            return Rule(position, None, unit, self._missing).column(column, self.mark or "")
+            values = Rule(position, None, unit, self._missing).column(column, self.mark or "")
         except UnreadableError as error:
             if (amount := Amount.of(error.text.strip())) and amount.measure in ("", unit.measure):
                 raise CellError(error.row, position, f"{error} Pass --decimal point or comma.") from None
             raise CellError(error.row, position, str(error), None if amount else error.text.strip()) from None
+        if unit.suffix == "%" and not any("%" in text for text in column.distinct):
+            _refuse_shares(values, position)
+        return values
 
     def _parse(self, cells: _Cells) -> np.ndarray:
         self.mark = self.mark or self._settle_mark(cells)
@@ -157,6 +160,14 @@ class NumberParser:
         if ambiguous.any():
             raise _ambiguity(*cells.first(ambiguous))
         return "." if marked["."].any() else None
+
+
+def _refuse_shares(percentages: np.ndarray, position: int) -> None:
+    """A spreadsheet shows 38.3%, but stores 0.383."""
+    if (are_fractions := percentages % 1 > 0).any() and not (np.abs(percentages) > 1).any():
+        value = percentages[row := int(are_fractions.argmax())]
+        fault = f"{value:g} could be {value:g}% or {100 * value:g}%, and the model was fitted to percentages."
+        raise CellError(row, position, f"{fault} Save the table as CSV, with the % signs.")
 
 
 def without_amounts(columns: Sequence[pa.Array], units: Mapping[int, Unit]) -> list[pa.Array]:

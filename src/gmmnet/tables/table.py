@@ -235,8 +235,8 @@ class Table:
 def _advice(word: str | None, remedy: str) -> str:
     if word is None:
         return ""
-    is_short = 0 < len(word) <= _LONGEST_MARK and word.isprintable()
-    return f" If it means missing, pass --missing {shlex.quote(word)}." * is_short + f" {remedy}"
+    is_mark = 0 < len(word) <= _LONGEST_MARK and word.isprintable() and not any(map(str.isdigit, word))
+    return f" If it means missing, pass --missing {shlex.quote(word)}." * is_mark + f" {remedy}"
 
 
 def _place(table_name: str, row: int, column: str) -> str:
