@@ -45,7 +45,6 @@ _OPERATORS: dict[str, tuple[str, dict[str, Any]]] = {
     "row_squares": ("ReduceSumSquare", {"axes": [1]}),
     "sin": ("Sin", {}),
     "subtract": ("Sub", {}),
-    "take": ("Gather", {"axis": 1}),
     "tile": ("Tile", {}),
     "where": ("Where", {}),
 }
@@ -77,13 +76,16 @@ def graph_model(outputs: dict[str, Value], description: Description) -> onnx.Mod
         producer_version=__version__,
         doc_string=str(description.certificate or ""),
     )
+    indices = {value.operands[1] for value in values if value.operation == "take"}
     for value in values:
         if value.operation == "input":
             names[value] = "X"
             model.graph.input.append(_declaration("X", value))
+        elif value.operation == "take":
+            _add_take(model.graph, value, names)
         elif value.operands:
             _add_node(model.graph, value, names)
-        else:
+        elif value not in indices:
             model.graph.initializer.append(_tensor(names[value], value.detail))
     model.graph.output.extend(_declaration(name, value) for name, value in outputs.items())
     helper.set_model_props(model, {key: json.dumps(entry) for key, entry in description.to_fields().items()})
@@ -99,6 +101,34 @@ def _add_node(graph: onnx.GraphProto, value: Value, names: dict[Value, str]) -> 
     if operator == "Cast":
         attributes = {"to": _element_type(value)}
     graph.node.append(helper.make_node(operator, inputs, [name], f"make_{name}", **attributes))
+
+
+def _add_take(graph: onnx.GraphProto, value: Value, names: dict[Value, str]) -> None:
+    """onnxruntime gathers columns one cell at a time, which would be most of a warped model's time.
+
+    It copies a slice, or the rows of a transposed matrix, in whole runs.
+    """
+    name, source, columns = names[value], names[value.operands[0]], value.operands[1].detail
+
+    def add(operator: str, inputs: list[str], output: str, **attributes: Any) -> str:
+        graph.node.append(helper.make_node(operator, inputs, [output], f"make_{output}", **attributes))
+        return output
+
+    def held(role: str, array: Any) -> str:
+        graph.initializer.append(_tensor(f"{name}_{role}", np.asarray(array)))
+        return f"{name}_{role}"
+
+    if len(columns) and (np.diff(columns) == 1).all():
+        bounds = {"start": columns[0], "end": columns[-1] + 1, "axis": 1}
+        add(
+            "Slice",
+            [source, *(held(role, np.array([bound], np.int64)) for role, bound in bounds.items())],
+            name,
+        )
+    else:
+        turned = add("Transpose", [source], f"{name}_turned", perm=[1, 0])
+        taken = add("Gather", [turned, held("columns", columns)], f"{name}_rows", axis=0)
+        add("Transpose", [taken], name, perm=[1, 0])
 
 
 def _tensor(name: str, array: np.ndarray) -> onnx.TensorProto:
