@@ -231,8 +231,7 @@ def test_no_row_is_lost_or_gained_and_no_column_shifted_without_a_notice(command
         outcome = command("predict m.gmmnet t.csv")
         wanted = np.nansum(-((rows - means) ** 2 + np.log(2 * np.pi)) / 2, axis=1)
         scores = pd.read_csv(io.StringIO(outcome.out)).log_density
-        if not (len(scores) == len(wanted) and np.allclose(scores, wanted)):
-            assert "pass --no-header" in outcome.err
+        np.testing.assert_allclose(scores, wanted)
 
 
 CAPPED = (

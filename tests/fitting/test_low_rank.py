@@ -7,6 +7,7 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.metrics import roc_auc_score
 
 import gmmnet
 import reference
@@ -119,7 +120,10 @@ def test_blanks_levels_and_unlabelled_rows_take_part():
     (X, y), fresh = frame(0, [80] * 3), frame(1, [1200] * 3)
     model = MixtureClassifier(2, rank=3).fit(X, np.where(np.arange(240) % 5, y, np.nan))
     assert (rank_of(model.mixture_), list(model.mixture_.levels)) == (3, ["colour"])
-    assert model.score(*fresh) > 0.935  # the colour alone gives 0.933
+    # Green and blue are never wrong, so the numbers must show their worth among the red rows.
+    rows, truth = fresh[0][fresh[0].colour == "r"], fresh[1][fresh[0].colour == "r"]
+    assert model.score(*fresh) > 0.935
+    assert roc_auc_score(truth == 0, model.predict_proba(rows)[:, 0]) > 0.75  # the colour alone gives 0.5
 
 
 def test_passes_over_a_whole_table_find_what_its_sample_cannot(monkeypatch):
