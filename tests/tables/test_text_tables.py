@@ -1,12 +1,12 @@
 """Tables with few numbers or none, whose layout must be found from their words."""
 
+from collections import Counter
 from itertools import product
 
 import numpy as np
 import pytest
 
-from gmmnet.columns.cells import coded
-from gmmnet.columns.words import is_mistyped_numbers
+from gmmnet.columns.judging import unit_of
 from gmmnet.tables import open_table
 from table_forms import lines, workbook
 
@@ -47,7 +47,7 @@ MEASURED = [f"{at * 1.37:.2f}" for at in range(100)]
 
 
 @pytest.mark.parametrize(
-    ("cells", "is_mistyped"),
+    ("cells", "is_numeric"),
     [
         ([*MEASURED, "1O.5"], True),
         ([*MEASURED[:8], "1O.5", "about 3"], True),
@@ -64,5 +64,5 @@ MEASURED = [f"{at * 1.37:.2f}" for at in range(100)]
     ],
     ids=lambda value: value[-1] if isinstance(value, list) else "",
 )
-def test_measurements_with_slips_are_told_from_levels_and_names(cells, is_mistyped):
-    assert is_mistyped_numbers(coded(np.array(cells), "x")) == is_mistyped
+def test_measurements_with_slips_are_told_from_levels_and_names(cells, is_numeric):
+    assert (unit_of(Counter(cells)) is not None) == is_numeric
