@@ -63,7 +63,9 @@ def test_an_empty_line_is_a_row_only_amid_a_single_column(command, monkeypatch, 
     monkeypatch.setattr(text, "PIECE_BYTES", piece)
     gmmnet.save(gmmnet.Mixture([1], [[0]], [[1]], columns=["x"]), "m.gmmnet")
     Path("q.csv").write_text(content)
-    assert [value == 0 for value in log_densities(command("predict m.gmmnet q.csv"))] == blanks
+    outcome = command("predict m.gmmnet q.csv")
+    assert [value == 0 for value in log_densities(outcome)] == blanks
+    assert outcome.err.count("wholly blank rows") == 1
 
 
 def test_what_impute_writes_reads_back_as_it_was(command):

@@ -83,7 +83,9 @@ class DelimitedReader(Reader):
                 self._refuse_note(cells, kept & np.append(follows_gap, ~kept[:-1]), row)
                 follows_gap = not kept[-1]
                 if self._keeps_blank_rows and not kept.all():
-                    kept |= self._are_rows(run)
+                    if (are_blank := self._are_rows(run) & ~kept).any():
+                        self._notify_once(f"{name} has wholly blank rows, which keep their place.")
+                    kept |= are_blank
                 if not kept.all():
                     skipped += int((~kept).sum())
                     first_skipped = first_skipped or row + int(kept.argmin())
