@@ -208,6 +208,12 @@ def test_an_array_may_still_hold_the_id_that_was_left_out():
     assert_allclose(estimator.mixture_.impute(np.array([[7, np.nan]])), [[7, X.mean()]], atol=0.05)
 
 
+def test_a_column_of_one_value_whose_blanks_tell_the_class_is_not_called_constant():
+    frame = pd.DataFrame({"kind": np.array([*"abcd"])[KIND], "x": X, "due": np.where(Y, 0, np.nan), "one": 1})
+    record = classifier(frame).mixture_.metadata["fit"]
+    assert (record["constant_columns"], record["informative_blanks"]) == (["one"], ["due"])
+
+
 def test_a_fractional_target_is_no_regression():
     with pytest.raises(RefusalError, match="does not do regression"):
         classifier(X[:, None], PRICES)

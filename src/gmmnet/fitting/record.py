@@ -22,7 +22,9 @@ def _table_record(data: Prepared) -> dict[str, Any]:
     """The part that is about the rows and the columns, whatever was fitted to them."""
     census, encoder = data.census, data.scaling.encoder
     columns, faint = encoder.columns, [encoder.columns.numeric[place] for place in data.scaling.faint]
-    constant = [index for index in np.compress(~data.scaling.varying, columns.numeric) if index not in faint]
+    unmodelled = np.compress(~data.scaling.varying, columns.numeric)
+    # Where being blank is evidence, a column of one value does change labels.
+    constant = [index for index in unmodelled if index not in (*faint, *columns.marked)]
     return {
         "rows": census.rows,
         "unlabelled_rows": census.unlabelled_rows,
