@@ -2,15 +2,18 @@
 
 import logging
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
+from gmmnet.compiler.ruling import Ruling
 from gmmnet.integer.network import INTEGER_DTYPES
 from gmmnet.mixture import Mixture
 from gmmnet.models import fit_record
 from gmmnet.network import Network
 
 _MOST_UNASKED_BLANKS = 32  # a graph grows with the square of its blanks
+_FINE_DELTA, _TRIAL_ROWS, _MOST_UNCERTIFIED = 0.001, 2000, 0.008
 
 _notify = logging.getLogger("gmmnet").info
 
@@ -34,6 +37,24 @@ def blank_counts(mixture: Mixture) -> Iterator[int]:
     while most:
         yield most
         most //= 2
+
+
+def unless_too_coarse(ruling: Ruling, mixture: Mixture) -> Ruling:
+    """Where classes overlap, rounding that is well within delta can still leave many labels uncertified."""
+    certificate = ruling.certificate
+    if (
+        not certificate
+        or certificate.delta < _FINE_DELTA
+        or len(mixture.classes) < 2
+        or not fit_record(mixture)
+    ):
+        return ruling
+    scores = mixture.header.weighed(mixture.log_joint(mixture.sample(_TRIAL_ROWS, random_state=0)[0]))
+    second, first = np.partition(scores, -2, axis=1)[:, -2:].T
+    share = np.mean(first - second < 2 * np.arctanh(certificate.delta))
+    if share <= _MOST_UNCERTIFIED:
+        return ruling
+    return replace(ruling, certificate=None, obstacle=f"about {share:.0%} of rows would not be certified")
 
 
 def announce_departures(mixture: Mixture, network: Network) -> None:

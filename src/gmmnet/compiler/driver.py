@@ -86,7 +86,8 @@ def compile(
     the mixture's own rows. `network` is "exact", "sigmoid", "softplus", "tanh", "relu", "deep-relu" or
     "staircase". For "exact", `delta` is only a ceiling, and the certificate gives the rounding bound.
     Without a `dtype`, "exact" has the fit's, if there was one. Or else the network is float32 if that can
-    keep the promise for float64 rows, and otherwise float64. With "int16" or "int8", "exact" runs in whole
+    keep the promise for float64 rows and certify nearly all of a fit's, and otherwise float64.
+    With "int16" or "int8", "exact" runs in whole
     numbers, and bounds its error row by row in place of `delta` and `q`. In floats, it marginalises up to
     `blanks` blank numbers a row: by default, as many as any training row had.
 
@@ -292,7 +293,9 @@ class Request:
         return ruling
 
     def _judge(self, construction: Construction, arithmetic: Arithmetic) -> Ruling:
-        return judge(construction, replace(self.problem_in(arithmetic), delta=self.delta))
+        ruling = judge(construction, replace(self.problem_in(arithmetic), delta=self.delta))
+        is_free = construction is exact.plans and arithmetic == FLOAT32 and FLOAT64 in self.precisions
+        return defaults.unless_too_coarse(ruling, self.mixture) if is_free else ruling
 
     def _holds(self, construction: Construction) -> bool:
         return self._ruling(construction).certificate is not None

@@ -18,14 +18,14 @@ _MOST_DISCOUNT = 3.0  # in log-density; more would let a column's rare values fi
 
 def assemble(data: Prepared, model: Refined, kind: ModelKind = "classifier") -> Mixture:
     """With the priors that were given, and no thresholds yet."""
-    untuned = model.untuned and _mixture(data, model.untuned, (), kind).learnt
+    untuned = model.untuned and _mixture(data, model.untuned, (), kind).as_untuned
     return _mixture(data, model.gaussians, model.warps, kind, untuned=untuned)
 
 
 def _mixture(
     data: Prepared, gaussians: Gaussians, warps: tuple[Warp, ...], kind: ModelKind, **fields: Any
 ) -> Mixture:
-    scaling, family = data.scaling, gaussians.family
+    scaling, family = _with_warps(data.scaling, warps) if warps else data.scaling, gaussians.family
     sizes, weights = np.diff(gaussians.class_bounds), gaussians.weights
     if data.priors is not None:
         totals = np.add.reduceat(weights, gaussians.class_bounds[:-1])
@@ -36,7 +36,7 @@ def _mixture(
     means = np.zeros((count, width))
     means[:, modelled] = gaussians.means
     covariances = family.rescaled(family.embedded(gaussians.covariances, modelled, width), scaling.scales)
-    columns, logs = _with_warps(scaling, warps), None
+    columns, logs = scaling.encoder.columns, None
     if tables := gaussians.tables:
         logs = np.minimum(tables.logs[:, np.argsort(np.concatenate(scaling.level_order))], 0)
         columns = _with_other_logs(columns, logs, weights, data.census.rows)
@@ -54,13 +54,14 @@ def _mixture(
     )
 
 
-def _with_warps(scaling: Scaling, learnt: tuple[Warp, ...]) -> Columns:
-    """A learnt warp has its knots at the first one's heights, so the two make one."""
-    columns = scaling.encoder.columns
-    warps = list(columns.warps)
-    for index, warp in zip(scaling.modelled, learnt, strict=False):
-        warps[index] = Warp(warps[index].knots, warp.heights * scaling.scales[index] + scaling.centres[index])
-    return replace(columns, warps=tuple(warps))
+def _with_warps(scaling: Scaling, learnt: tuple[Warp, ...]) -> Scaling:
+    """Learnt warps do the centring and the scaling too. A constant column stays as it was."""
+    columns, centres, scales = scaling.encoder.columns, scaling.centres.copy(), scaling.scales.copy()
+    warps = list(columns.warps or [Warp(np.arange(2.0), np.arange(2.0))] * len(scales))
+    for index, warp in zip(scaling.modelled, learnt, strict=True):
+        warps[index], centres[index], scales[index] = warp, 0, 1
+    encoder = replace(scaling.encoder, columns=replace(columns, warps=tuple(warps)))
+    return replace(scaling, centres=centres, scales=scales, encoder=encoder)
 
 
 def _with_other_logs(columns: Columns, logs: np.ndarray, weights: np.ndarray, rows: int) -> Columns:

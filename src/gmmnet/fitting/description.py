@@ -16,6 +16,7 @@ _REASONS = {
     "given": "as given",
     "search": "chosen by cross-validation",
     "generous": "as many as the rows allow, which tuned better than a searched number",
+    "student": "those of a student, which was chosen by cross-validation",
     "budget": "chosen with the covariance type by cross-validation, within the budget",
     "default": "the default for so few rows",
 }
@@ -24,6 +25,7 @@ _REASONS = {
 def describe(metadata: Mapping[str, Any]) -> list[str]:
     """Sentences about the fit, or none if the metadata does not come from one."""
     parts: tuple[Any, ...] = (
+        _size,
         _rows,
         _columns,
         _doubts,
@@ -35,9 +37,17 @@ def describe(metadata: Mapping[str, Any]) -> list[str]:
         _device,
         _outliers,
     )
+    return _lines(metadata, parts, (_size, _rows, _columns, _doubts, _cluster_choice, _em, _outliers))
+
+
+def brief(metadata: Mapping[str, Any]) -> list[str]:
+    """The few of those sentences that a fit prints at once."""
+    return _lines(metadata, (_size, _device), (_size, _cluster_choice))
+
+
+def _lines(metadata: Mapping[str, Any], parts: tuple[Any, ...], cluster_parts: tuple[Any, ...]) -> list[str]:
     try:
-        if "clusters" in metadata["fit"]:
-            parts = (_rows, _columns, _doubts, _cluster_choice, _em, _outliers)
+        parts = cluster_parts if "clusters" in metadata["fit"] else parts
         return [line for part in parts for line in part(metadata["fit"])]
     except (KeyError, TypeError, ValueError, OverflowError):  # metadata is free-form: "fit" may be anything
         return []
@@ -50,10 +60,13 @@ def announce(fit: Mapping[str, Any]) -> None:
             logging.getLogger("gmmnet").log(level, "%s", line)
 
 
-def _rows(fit: Mapping[str, Any]) -> Iterator[str]:
+def _size(fit: Mapping[str, Any]) -> Iterator[str]:
     yield f"Fitted to {_count(fit['rows'], 'row')}."
     if fit["unlabelled_rows"]:
         yield f"{_count(fit['unlabelled_rows'], 'unlabelled row')} took part in EM."
+
+
+def _rows(fit: Mapping[str, Any]) -> Iterator[str]:
     if fit["missing_cells"]:
         yield f"{_count(fit['missing_cells'], 'missing cell')}: integrated out, not filled in."
     if fit.get("folds"):
@@ -129,7 +142,7 @@ def _advice(fit: Mapping[str, Any]) -> Iterator[str]:
     if amounts := fit.get("amount_columns"):
         named = [f"{name!r} in {unit!r}" if unit else repr(name) for name, unit in amounts]
         yield f"Read as numbers: {_listed(named)}."
-    if (names := fit.get("skewed_columns")) and not fit["warped"] and "clusters" not in fit:
+    if (names := fit.get("skewed_columns")) and not (fit["warped"] or fit.get("tuning") or "clusters" in fit):
         skewed = _listed(list(map(repr, names)))
         yield f"These columns are very skewed, so warp=True (--warp) would probably help: {skewed}."
 
@@ -179,15 +192,22 @@ def _em(fit: Mapping[str, Any]) -> Iterator[str]:
 
 
 def _tuning(fit: Mapping[str, Any]) -> Iterator[str]:
-    if tuning := fit["tuning"]:
-        steps = _count(tuning["steps"], "step")
+    if not (tuning := fit["tuning"]):
+        yield "Not tuned: this is the likelihood model."
+        return
+    losses = f"the held-out loss from {tuning['loss_before']:.4f} to {tuning['loss']:.4f}"
+    if teaching := fit.get("teaching"):
+        weights = ", ".join(f"{name} {weight:.2f}" for name, weight in teaching["weights"].items())
         yield (
-            f"Tuned for the labels: temperature {tuning['temperature']:.3g} and {steps} "
-            f"of descent took the held-out loss from {tuning['loss_before']:.4f} to {tuning['loss']:.4f}. "
-            "For calibrated densities, fit without tuning."
+            f"Tuned for the labels, as the student of a blend of teachers ({weights}). "
+            f"As estimated, that took {losses}. "
+            "The shrinkage and EM are those of the likelihood model, which is kept for sample and impute."
         )
     else:
-        yield "Not tuned: this is the likelihood model."
+        descent = f" and {_count(tuning['steps'], 'step')} of descent" if tuning["steps"] else ""
+        descent = " and a linear term" if tuning.get("linear") else descent
+        yield f"Tuned for the labels: temperature {tuning['temperature']:.3g}{descent} took {losses}."
+    yield "For calibrated densities, fit without tuning."
 
 
 def _device(fit: Mapping[str, Any]) -> Iterator[str]:

@@ -14,7 +14,7 @@ from gmmnet.columns import Columns
 from gmmnet.components import Components
 from gmmnet.covariance import LOW_RANK, Family
 from gmmnet.fitting.table.batches import Batch, Census
-from gmmnet.scoring import choice, plain_descent
+from gmmnet.scoring import choice, plain_descent, plain_trees
 from gmmnet.scoring.backend import Moments
 from gmmnet.scoring.e_step import expectation
 from gmmnet.scoring.scorer import Scorer
@@ -47,6 +47,11 @@ class Engine:
     def descent(self) -> Any:
         """The module that has the arithmetic of tuning."""
         return (self.compiled and choice.simd("descent")) or plain_descent
+
+    @property
+    def trees(self) -> Any:
+        """The module that grows trees. NumPy is so slow at it that even a small table repays the kernels."""
+        return (choice.asked_for() is not False and choice.simd("trees")) or plain_trees
 
     def map(self, work: Callable[..., Result], *arguments: Iterable[Any]) -> list[Result]:
         """On threads, unless the table is small: NumPy's short steps would only fight for the GIL."""

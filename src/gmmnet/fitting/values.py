@@ -30,6 +30,7 @@ class Candidate:
     margin: float = 0.0  # the share of its loss by which it must beat the others
     fold_count: int | None = None
     likely_bytes: float = 0.0  # of its network, where a size was asked for
+    shared: Any = None  # work that the goal's candidates have in common; nothing else reads it
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +38,9 @@ class Refined:
     """A model in standard units, as it is to score."""
 
     gaussians: Gaussians
-    warps: tuple[Warp, ...] = ()  # through which standard rows pass first, if any were learnt
+    warps: tuple[
+        Warp, ...
+    ] = ()  # if any were learnt, they take the modelled columns' cells to the model's units
     untuned: Gaussians | None = None  # the likelihood model, where it is another
 
 

@@ -180,7 +180,7 @@ def _in_original_units(mixture: Mixture, origin: np.ndarray, unit: np.ndarray) -
         **convert(mixture, origin, unit),
         **mixture.header.shifted_thresholds(shift),
         profile=mixture.header.profile and mixture.header.profile.rescaled(origin, unit).to_fields(),
-        untuned=mixture.untuned and _in_original_units(mixture.untuned, origin, unit).learnt,
+        untuned=mixture.untuned and _in_original_units(mixture.untuned, origin, unit).as_untuned,
     )
 
 

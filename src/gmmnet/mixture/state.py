@@ -22,16 +22,20 @@ def to_plain(arguments: dict[str, Any]) -> Plain:
     tensors = _tensors(arguments, "")
     if untuned := arguments["untuned"]:
         description["untuned"] = {"described": untuned.get("described")}
+        if not np.array_equal(untuned["labels"], arguments["labels"]):
+            description["untuned"]["labels"] = untuned["labels"].tolist()
         tensors |= _tensors(untuned, "untuned.")
     return description, tensors
 
 
 def from_plain(description: dict[str, Any], tensors: Tensors) -> dict[str, Any]:
-    untuned = description.get("untuned")
+    if untuned := description.get("untuned"):
+        own = {"described": untuned["described"], "labels": untuned.get("labels")}
+        untuned = _arrays(tensors, "untuned.") | own
     return {
         **_arrays(tensors, ""),
         **{name: description[name] for name in ("labels", "covariance_type", *HEADER_FIELDS)},
-        "untuned": untuned and _arrays(tensors, "untuned.") | {"described": untuned["described"]},
+        "untuned": untuned,
     }
 
 

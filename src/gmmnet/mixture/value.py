@@ -42,7 +42,7 @@ class Mixture(HasHeader):
     means: np.ndarray  # (k, n)
     labels: np.ndarray  # (k,) each component's class; all 0 where none were given
     header: Header  # its classes are the distinct labels, sorted
-    untuned: "Mixture | None"  # the same components as they were before tuning, if there was any
+    untuned: "Mixture | None"  # the likelihood fit, if this mixture was tuned or taught for its labels
     family: Family
     stack: Any  # the covariances, as the family holds them
     tables: LevelTables | None  # in the order of `weights`
@@ -88,7 +88,7 @@ class Mixture(HasHeader):
         loadings: ArrayLike | None = None,
         **stated: Any,
     ) -> None:
-        """`stated` has the header's fields, and `untuned` is another mixture's `learnt`.
+        """`stated` has the header's fields, and `untuned` is another mixture's `as_untuned`.
 
         With (k, r, n) `loadings`, `covariances` is the one matrix to which their outer products are added.
         """
@@ -261,7 +261,17 @@ class Mixture(HasHeader):
     def arguments(self) -> dict[str, Any]:
         """Those from which `of` makes this mixture again."""
         own = {"labels": self.labels, "covariance_type": self.covariance_type}
-        return self.learnt | own | self.header.to_fields() | {"untuned": self.untuned and self.untuned.learnt}
+        return (
+            self.learnt
+            | own
+            | self.header.to_fields()
+            | {"untuned": self.untuned and self.untuned.as_untuned}
+        )
+
+    @property
+    def as_untuned(self) -> dict[str, Any]:
+        """The argument that makes this another mixture's likelihood fit."""
+        return self.learnt | {"labels": self.labels}
 
     def replace(self, **changes: Any) -> "Mixture":
         """With some of its arguments changed. Where no score can change, no matrix is factored again."""
@@ -359,12 +369,14 @@ def _checked_tables(values: ArrayLike | None, count: int, bounds: np.ndarray) ->
 def _checked_untuned(
     parameters: Mapping[str, Any], labels: np.ndarray, layout: Columns, family: Family
 ) -> Mixture:
-    untuned = Mixture.of(
-        **parameters, labels=labels, columns=layout.names, covariance_type=family.covariance_type
-    )
+    if parameters.get("labels") is None:  # it has the same components
+        parameters = {**parameters, "labels": labels}
+    untuned = Mixture.of(**parameters, columns=layout.names, covariance_type=family.covariance_type)
     own = untuned.header.columns
     if (own.width, own.levels, own.marked) != (layout.width, layout.levels, layout.marked):
         raise RefusalError("A mixture must have the same columns before and after tuning.")
+    if not np.array_equal(untuned.classes, np.unique(labels)):
+        raise RefusalError("A mixture must have the same classes before and after tuning.")
     return untuned
 
 

@@ -1,28 +1,84 @@
-"""A classifier: a density for each class, tuned for the labels."""
+"""A classifier: the Bayes mixture or, where a blend of teachers is clearly better, the blend's student."""
 
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from gmmnet.components import Components
+from gmmnet.covariance import LOW_RANK
 from gmmnet.fitting.goals import forms, ladder
 from gmmnet.fitting.goals.density import final_em
 from gmmnet.fitting.likelihood.statistics import Gaussians
 from gmmnet.fitting.outliers import calibrate
 from gmmnet.fitting.prepare.prepared import ColumnRules, Prepared
-from gmmnet.fitting.tuning import schedule as tuning
+from gmmnet.fitting.teaching.blend import Blend
+from gmmnet.fitting.teaching.leaning import Leaning, leanings
+from gmmnet.fitting.teaching.lessons import Lessons, warped
+from gmmnet.fitting.teaching.student import teach
+from gmmnet.fitting.tuning.tempering import Tempering, temper
+from gmmnet.fitting.validation.figures import figures
+from gmmnet.fitting.validation.folds import FOLDS
 from gmmnet.fitting.validation.losses import HeldOutLoss
 from gmmnet.fitting.values import Candidate, EMResult, Refined, Thresholds, Trial
 from gmmnet.header import ModelKind
 from gmmnet.mixture import Mixture
 
-# With many components, a fit gains more from the rows that were held out, so it has the benefit of the doubt.
-_GENEROUS_BENEFIT = 1.03
 _WHOLE_MARGIN = 0.02  # of the loss, by which whole matrices must beat low rank
+
+# The blend must save this share of the loss, this much for each class, and this many standard errors.
+_CLEAR_SHARE, _CLEAR_LOSS, _CLEAR_ERRORS = 0.015, 0.001, 1.5
+_MOST_TAUGHT_CLASSES, _MOST_TAUGHT_COLUMNS = 32, 256  # past these, trees are slow and a student falls short
+_MOST_TOLLED_CLASSES = 10
+_MOST_LINEAR_WORK = 2 * 10**9  # multiplications in one pass of a linear teacher
+_TEACHERS_ROWS = 60_000  # over all their folds, of which a long table has fewer
 
 
 class _Plan(NamedTuple):
     chosen: ladder.Choice
-    schedule: tuning.Schedule | None
+    tempering: Tempering | None = None
+    leaning: Leaning | None = None
+    student: Refined | None = None
+
+
+class _Plain(NamedTuple):
+    """A candidate's Bayes mixture on the folds."""
+
+    trial: Trial
+    held_out: HeldOutLoss | None = None
+    models: Any = ()  # as the trial leaves them
+    scores: Any = None  # (c, h)
+
+
+@dataclass(eq=False)
+class _School:
+    """The teachers that all of a fit's candidates share. The first's own mixture is the Gaussian one."""
+
+    first: Candidate
+
+    @cached_property
+    def plain(self) -> _Plain:
+        data, selection = self.first.data, ladder.climb(self.first)
+        if selection.folds and _may_teach(data):
+            count = min(_TEACHERS_ROWS // len(data.batch.rows), FOLDS)
+            selection = ladder.with_folds(self.first, selection, count)
+        return _plain(self.first, selection)
+
+    @cached_property
+    def rows(self) -> np.ndarray:
+        data = self.first.data
+        return warped(data.batch.rows, [warp.inverse for warp in data.scaling.warps])
+
+    @cached_property
+    def lessons(self) -> Lessons:
+        return Lessons.of(self.first.data, self.rows, self.plain.trial.folds)
+
+    @cached_property
+    def blend(self) -> Blend:
+        assert self.plain.held_out
+        return Blend.of(self.first.data, self.lessons, self.plain.held_out, self.plain.models)
 
 
 class Classifier:
@@ -30,57 +86,150 @@ class Classifier:
     column_rules = ColumnRules()
 
     def candidates(self, data: Prepared) -> Iterator[Candidate]:
-        return forms.candidates(data, _WHOLE_MARGIN)
+        school = _School(next(forms.candidates(data, _WHOLE_MARGIN)))
+        return (replace(each, shared=school) for each in forms.candidates(data, _WHOLE_MARGIN))
 
     def evaluate(self, candidate: Candidate) -> Trial:
-        """The start and the tuning that lose least on the folds."""
-        data, selection, schedule = candidate.data, ladder.climb(candidate), None
-        if not selection.folds:
-            return replace(ladder.trial_of(candidate, selection), plan=_Plan(selection.best, None))
-        held_out, models = HeldOutLoss.of(selection.folds, data.engine, of_labels=True), None
-        if data.settings.tune:
-            is_generous = ladder.is_descended_generously(data)
-            schedule, models = tuning.plan(data, selection.fold_models, held_out, False, is_generous)
-            if is_generous:
-                rival = ladder.generous(candidate, selection)
-                own, tuned = tuning.plan(data, rival.fold_models, held_out, True, False)
-                if own and own.loss < _GENEROUS_BENEFIT * (schedule or selection.best).loss:
-                    selection, schedule, models = rival, own, tuned
-        trial, loss = ladder.trial_of(candidate, selection), (schedule or selection.best).loss
-        notes = {
-            "held_out_loss": loss,
-            "loss_of_priors": held_out.loss_of_priors,
-            "tuning": schedule and _tuning_notes(schedule),
-        }
-        return replace(
-            trial,
-            loss=loss,
-            fold_models=[Refined(Gaussians.of(each.model), each.warps) for each in models]
-            if models
-            else trial.fold_models,
-            plan=_Plan(selection.best, schedule),
-            notes={**trial.notes, **notes},
-        )
+        data, school = candidate.data, candidate.shared
+        if data.family is school.first.data.family and not data.settings.max_bytes:
+            plain = school.plain
+        else:
+            folds = len(school.plain.trial.folds)
+            plain = _plain(candidate, ladder.climb(replace(candidate, fold_count=folds)))
+        if not (plain.held_out and data.settings.tune):
+            return plain.trial
+        if data.family is LOW_RANK:
+            return _leant(plain) or plain.trial
+        return (_may_teach(data) and _taught(plain, school)) or plain.trial
 
     def estimate(self, trial: Trial) -> EMResult:
         chosen = trial.plan.chosen
         return EMResult.of(final_em(trial, chosen), chosen.prior, trial.data.scaling)
 
     def refine(self, trial: Trial, result: EMResult) -> Refined:
-        if trial.plan.schedule is None:
-            return Refined(result.gaussians)
-        tuned = tuning.tune(trial.data, result.gaussians.whitened(), trial.plan.schedule)
-        return Refined(Gaussians.of(tuned.model), tuned.warps, untuned=result.gaussians)
+        plan, likeliest = trial.plan, result.gaussians
+        if plan.student:
+            return replace(plan.student, untuned=likeliest)
+        steps = [step for step in (plan.tempering, plan.leaning) if step]
+        if not steps:
+            return Refined(likeliest)
+        model = likeliest.whitened()
+        for step in steps:
+            model = step.apply(model)
+        return Refined(Gaussians.of(model), untuned=likeliest)
 
     def thresholds(self, trial: Trial, mixture: Mixture) -> Thresholds:
         return calibrate(trial, mixture)
 
 
-def _tuning_notes(schedule: tuning.Schedule) -> dict[str, Any]:
-    sharpness = schedule.before.sharpness * (schedule.after.sharpness if schedule.after else 1)
-    return {
-        "temperature": 1 / sharpness,
-        "steps": schedule.steps,
-        "loss_before": schedule.untuned_loss,
-        "loss": schedule.loss,
+def _may_teach(data: Prepared) -> bool:
+    is_small = (
+        len(data.classes) <= _MOST_TAUGHT_CLASSES and len(data.scaling.modelled) <= _MOST_TAUGHT_COLUMNS
+    )
+    return bool(data.settings.tune) and is_small
+
+
+def _plain(candidate: Candidate, selection: ladder.Selection) -> _Plain:
+    """With a temperature, if the fit is tuned and one helps."""
+    data, models = candidate.data, selection.fold_models
+    trial = replace(ladder.trial_of(candidate, selection), plan=_Plan(selection.best))
+    if not selection.folds:
+        return _Plain(trial)
+    held_out = HeldOutLoss.of(selection.folds, data.engine, of_labels=True)
+    loss, notes = held_out.mean_loss(models), dict(trial.notes)
+    if data.settings.tune and (tempered := temper(models, held_out)):
+        notes["tuning"] = {"temperature": 1 / tempered.tempering.sharpness, "steps": 0}
+        notes["tuning"] |= {"loss_before": loss, "loss": tempered.loss}
+        loss, models = tempered.loss, tempered.models
+        fold_models = [Refined(Gaussians.of(model)) for model in models]
+        trial = replace(trial, fold_models=fold_models, plan=_Plan(selection.best, tempered.tempering))
+    scores = held_out.log_joint(models)
+    notes |= {
+        "held_out_loss": loss,
+        "loss_of_priors": held_out.loss_of_priors,
+        "validation": {**figures(held_out, scores, data.priors), "of": "model"},
     }
+    return _Plain(replace(trial, loss=loss, notes=notes), held_out, models, scores)
+
+
+def _is_clearly_better(plain: _Plain, lessons: Lessons, scores: Callable[[], np.ndarray]) -> bool:
+    """Whether held-out `scores` beat the plain mixture's. They are not asked for if it leaves no room."""
+    assert plain.held_out
+    shares, losses = plain.held_out.shares, lessons.losses(plain.scores)
+    margin = _CLEAR_SHARE * (shares @ losses) + _CLEAR_LOSS * min(len(lessons.priors), _MOST_TOLLED_CLASSES)
+    if shares @ losses < 2 * margin:
+        return False
+    gains = losses - lessons.losses(scores())
+    return bool(shares @ gains > max(margin, _CLEAR_ERRORS * plain.held_out.standard_error(gains)))
+
+
+def _leant(plain: _Plain) -> Trial | None:
+    """None unless a linear term makes a low-rank mixture clearly better."""
+    trial, held_out, data = plain.trial, plain.held_out, plain.trial.data
+    if not held_out or data.batch.rows.size * len(data.classes) > _MOST_LINEAR_WORK:
+        return None
+    lessons = Lessons.of(data, data.batch.rows, trial.folds)
+
+    @cache
+    def fitted() -> tuple[Leaning, list[Components], np.ndarray]:
+        *own, final = leanings(lessons, plain.scores)
+        models = [leaning.apply(model) for leaning, model in zip(own, plain.models, strict=True)]
+        return final, models, held_out.log_joint(models)
+
+    if not _is_clearly_better(plain, lessons, lambda: fitted()[2]):
+        return None
+    leaning, models, scores = fitted()
+    before, loss = lessons.loss(plain.scores), lessons.loss(scores)
+    temperature = 1 / leaning.sharpness / (trial.plan.tempering.sharpness if trial.plan.tempering else 1)
+    notes = {
+        "held_out_loss": loss,
+        "validation": {**figures(held_out, scores, data.priors), "of": "model"},
+        "tuning": {
+            "temperature": temperature,
+            "steps": 0,
+            "linear": True,
+            "loss_before": before,
+            "loss": loss,
+        },
+    }
+    return replace(
+        trial,
+        loss=trial.loss + loss - before,
+        fold_models=[Refined(Gaussians.of(model)) for model in models],
+        plan=trial.plan._replace(leaning=leaning),
+        notes={**trial.notes, **notes},
+    )
+
+
+def _taught(plain: _Plain, school: _School) -> Trial | None:
+    """None unless the blend is clearly better than the plain mixture, and its student keeps some of that."""
+    trial, held_out, lessons = plain.trial, plain.held_out, school.lessons
+    if not (held_out and _is_clearly_better(plain, lessons, lambda: school.blend.held_out)):
+        return None
+    data, blend, plain_loss = trial.data, school.blend, lessons.loss(plain.scores)
+    student = teach(data, blend, school.rows, trial.candidate.counts)
+    # The student has seen every row, so its own loss is only a floor. That binds where it is small.
+    own, blend_loss = student.scores(data, lessons.rows)[:, lessons.held_out[1]], lessons.loss(blend.held_out)
+    loss = max(blend_loss + student.shortfall / 2, lessons.loss(own))
+    if not loss < plain_loss:
+        return None
+    scores, source = (own, "training") if lessons.loss(own) > blend_loss else (blend.held_out, "teachers")
+    notes = {
+        "held_out_loss": loss,
+        "validation": {**figures(held_out, scores, data.priors), "of": source},
+        "tuning": {"temperature": 1.0, "steps": student.steps, "loss_before": plain_loss, "loss": loss},
+        "teaching": {"weights": blend.weights, "loss": blend_loss, "shortfall": student.shortfall},
+        "warped": student.has_warps,
+    }
+    if trial.candidate.counts is None:
+        notes["components_from"] = "student"
+    kept = [1 - fold.shares for fold in trial.folds]
+    return replace(
+        trial,
+        loss=trial.loss + loss - plain_loss,  # on the scale of the other trials'
+        fold_models=[
+            student.refined(school.rows[each > 0], (data.batch.weights * each)[each > 0]) for each in kept
+        ],
+        plan=_Plan(trial.plan.chosen, student=student.refined()),
+        notes={**trial.notes, **notes},
+    )

@@ -10,7 +10,6 @@ from gmmnet.fitting.goals import forms, ladder
 from gmmnet.fitting.goals.prior_grid import grid_for
 from gmmnet.fitting.likelihood.em import Run, e_step_on, e_step_over, run_em
 from gmmnet.fitting.likelihood.starts import initial_statistics
-from gmmnet.fitting.likelihood.statistics import Prior
 from gmmnet.fitting.outliers import calibrate
 from gmmnet.fitting.prepare.prepared import ColumnRules, Prepared
 from gmmnet.fitting.prepare.wild import WildRules
@@ -50,7 +49,7 @@ def final_em(trial: Trial, chosen: ladder.Choice) -> Run:
     """On every row."""
     candidate, data = trial.candidate, trial.data
     settings, batch = data.settings, data.batch
-    prior: Prior = chosen.prior if chosen.is_generous else grid_for(candidate).for_em(chosen.prior)
+    prior = grid_for(candidate).for_em(chosen.prior)
     start = initial_statistics(data, batch, chosen.counts, rank=prior.rank)
     if candidate.counts is not None and len(start.mass) < candidate.counts.sum():
         logging.getLogger("gmmnet").info(
@@ -60,9 +59,6 @@ def final_em(trial: Trial, chosen: ladder.Choice) -> Run:
         )
     on_sample = e_step_on(batch, data.engine)
     e_step = e_step_over(data.whole, data.scaling, data.engine) if data.whole else on_sample
-    if chosen.is_generous:  # the descent does better from components that have not settled
-        iterations = min(ladder.GENEROUS_ITERATIONS, settings.max_iter)
-        return replace(run_em(e_step, start, prior, iterations, 0), converged=True)
     is_complete = data.census.is_complete and not data.scaling.encoder.alters_cells
     if chosen.counts.max() == 1 and is_complete:  # nothing is hidden, so one pass is exact
         return replace(run_em(e_step, start, prior, 1, settings.tol), converged=True)

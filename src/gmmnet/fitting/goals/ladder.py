@@ -22,7 +22,7 @@ from gmmnet.fitting.values import Candidate, Refined, Trial
 
 # Folds are added until this many rows are held out: fewer where the columns make each row costly.
 _HELD_OUT_ROWS, _HELD_OUT_WORK = (1500, 2500), 2 * 10**6
-_MIXED_HELD_OUT_ROWS = 1200  # each fold of a model with levels or warps has a long descent to make
+_MIXED_HELD_OUT_ROWS = 800  # a model with levels or warps is seldom more than a teacher
 _MANY_BLANKS = 16  # in a row, each of which then costs a factorisation in every pass
 _MAX_FOLD_WORK = 2**31  # multiplications to factor every fold's covariances once
 # k-means nearly settles which rows go where. Blanks, and the shape of a density, take EM longer.
@@ -35,21 +35,12 @@ _PATIENCE = 2  # rungs without a gain
 _FEW_ROWS = 500  # on which a density's losses are too noisy for that, and the whole ladder is cheap
 _REQUIRED_GAIN = 0.5  # in standard errors, for a larger model to be preferred
 
-_GENEROUS_COUNT, _GENEROUS_ROWS, _GENEROUS_ENTRIES = (
-    16,
-    15,
-    30_000,
-)  # a class; a component; in all the matrices
-_GENEROUS_STRENGTH = 10
-GENEROUS_ITERATIONS = 2
-
 
 @dataclass(frozen=True, eq=False)
 class Choice:
     counts: np.ndarray  # (c,) components in each class
     prior: Prior
     loss: float  # held out; NaN where nothing could be
-    is_generous: bool = False  # with more components than it needs, for a descent to make good
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,11 +66,7 @@ def trial_of(candidate: Candidate, selection: Selection) -> Trial:
         for rung in selection.tried
     ]
     notes = {
-        "components_from": "given"
-        if candidate.counts is not None
-        else "generous"
-        if best.is_generous
-        else searched,
+        "components_from": searched if candidate.counts is None else "given",
         "rank_from": searched if candidate.data.settings.rank == "auto" else "given",
         "shrinkage_from": searched if candidate.data.settings.shrinkage == "auto" else "given",
         "held_out_loss": best.loss if folds else None,
@@ -90,13 +77,11 @@ def trial_of(candidate: Candidate, selection: Selection) -> Trial:
     return Trial(candidate, best.loss, best.prior, folds, models, search, best, notes)
 
 
-def climb(candidate: Candidate, rungs: int | None = None) -> Selection:
+def climb(candidate: Candidate) -> Selection:
     """Climb a ladder of component counts for as long as the held-out loss falls."""
-    data, ladder = candidate.data, candidate.ladder[:rungs]
+    data, ladder = candidate.data, candidate.ladder
     wanted = _folds_wanted(candidate) if candidate.fold_count is None else candidate.fold_count
-    grouped = data.batch if data.clumps is None else replace(data.batch, groups=data.clumps)
-    folds = split(grouped, data.seed, wanted)
-    grid = grid_for(candidate)
+    folds, grid = _split(data, wanted), grid_for(candidate)
     if not folds:
         return Selection(Choice(ladder[0], grid.at(grid.usual), np.nan), (), (), ())
     held_out = HeldOutLoss.of(folds, data.engine, of_labels=len(data.classes) > 1)
@@ -110,7 +95,7 @@ def climb(candidate: Candidate, rungs: int | None = None) -> Selection:
             best = rung if _is_gain(best.losses - rung.losses, held_out) else best
             if len(climbed) - climbed.index(best) > patience and not is_small_density:
                 break
-    if len(data.class_rows) > 1 and best is not climbed[0] and not rungs:
+    if len(data.class_rows) > 1 and best is not climbed[0]:
         counts = _counts_by_class(climbed[: climbed.index(best) + 1], held_out)
         if (counts < best.choice.counts).any():
             thinned = _try(candidate, held_out, counts, best.point)
@@ -123,35 +108,17 @@ def climb(candidate: Candidate, rungs: int | None = None) -> Selection:
     )
 
 
-def is_descended_generously(data: Prepared) -> bool:
-    """Whether a long descent from many components is worth trying. It pays with levels or warps."""
-    is_tuned = data.settings.tune and len(data.classes) > 1
-    return is_tuned and data.family is not LOW_RANK and not data.scaling.encoder.columns.is_plain
+def with_folds(candidate: Candidate, selection: Selection, count: int) -> Selection:
+    """With its best choice fitted to further folds, up to `count` in all."""
+    more, best = _split(candidate.data, count)[len(selection.folds) :], selection.best
+    fit = partial(_fit_fold, candidate, best.counts, grid_for(candidate).for_em(best.prior), _FOLD_ITERATIONS)
+    models = _models(candidate.data.engine.map(fit, more), best.prior)
+    return replace(selection, folds=[*selection.folds, *more], fold_models=[*selection.fold_models, *models])
 
 
-def generous(candidate: Candidate, selection: Selection) -> Selection:
-    """Many components under a strong prior, on the same folds. Only after tuning can it be judged."""
-    data = candidate.data
-    rows, unit = data.class_rows, float(data.batch.weights.mean())
-    a_component = math.prod(data.family.shape(1, len(data.scaling.modelled) + 1))
-    most = min(
-        data.settings.max_components or _GENEROUS_COUNT,
-        _GENEROUS_COUNT,
-        _GENEROUS_ENTRIES // (len(rows) * a_component),
-    )
-    counts = (
-        np.clip(rows // _GENEROUS_ROWS, 1, max(most, 1)) if candidate.counts is None else candidate.counts
-    )
-    strength, grid = _GENEROUS_STRENGTH * unit, grid_for(candidate)
-    prior = (
-        replace(grid.at(grid.usual), strength=strength, smoothing=strength)
-        if data.settings.shrinkage == "auto"
-        else selection.best.prior
-    )
-    fitted = data.engine.map(
-        partial(_fit_fold, candidate, counts, prior, GENEROUS_ITERATIONS), selection.folds
-    )
-    return replace(selection, best=Choice(counts, prior, np.nan, True), fold_models=_models(fitted, prior))
+def _split(data: Prepared, count: int) -> list[Fold]:
+    grouped = data.batch if data.clumps is None else replace(data.batch, groups=data.clumps)
+    return split(grouped, data.seed, count)
 
 
 @dataclass(frozen=True, eq=False)
@@ -204,7 +171,7 @@ def _folds_wanted(candidate: Candidate) -> int:
         return 0
     row_work = data.matrix_values(1)
     enough = np.clip(_HELD_OUT_WORK / row_work, *_HELD_OUT_ROWS)
-    if is_descended_generously(data):
+    if settings.tune and len(rows) > 1 and not data.scaling.encoder.columns.is_plain:
         enough = _MIXED_HELD_OUT_ROWS
     if data.family is LOW_RANK and data.blanks_in_a_row > _MANY_BLANKS:
         enough /= 2

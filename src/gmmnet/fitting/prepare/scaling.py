@@ -48,12 +48,14 @@ class Scaling:
 
     @property
     def warps(self) -> tuple[Warp, ...]:
-        """For each warped, varying column, a warp in standard units that does nothing yet."""
-        warps = self.encoder.columns.warps
-        heights = (
-            (warps[index].heights - self.centres[index]) / self.scales[index] for index in self.modelled
-        )
-        return tuple(Warp(each, each) for each in heights) if warps else ()
+        """For each modelled column, all that takes its cells from the user's units to standard ones."""
+        own, warps = self.encoder.columns.warps, []
+        for index in self.modelled:
+            centre, scale = self.centres[index], self.scales[index]
+            ends = np.array([0, scale + abs(centre)])
+            warp = own[index] if own else Warp(ends, ends)
+            warps.append(Warp(warp.knots, (warp.heights - centre) / scale))
+        return tuple(warps)
 
     def standardise(self, batch: Batch) -> Batch:
         """From the table's own cells, in an array or a tensor."""

@@ -81,14 +81,14 @@ class Shape:
         second, third = (np.average(offsets**2 * factor, weights=shares) for factor in (1, offsets))
         return bool(abs(third) > _SKEWED * second**1.5)
 
-    def warp(self) -> Warp:
+    def warp(self, pieces: int = PIECES) -> Warp:
         """Knots at quantiles go to the Gaussian's. Past the ends it has its mean slope, so far stays far."""
         values = self.values
         if len(values) < 2:
             return Warp(np.array([0.0, 1.0]), np.array([0.0, 1.0]))
-        chosen = np.unique(_quantiles(self.shares, np.linspace(0, 1, PIECES + 1)))
-        if len(chosen) <= PIECES // 2 + 1:
-            spare = np.linspace(0, 1, PIECES + 2 - len(chosen))
+        chosen = np.unique(_quantiles(self.shares, np.linspace(0, 1, pieces + 1)))
+        if len(chosen) <= pieces // 2 + 1:
+            spare = np.linspace(0, 1, pieces + 2 - len(chosen))
             chosen = np.union1d(chosen, _quantiles(self._without_mode, spare))
         tame = np.flatnonzero(~self.is_wild)[
             [0, -1]

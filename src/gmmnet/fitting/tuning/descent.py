@@ -1,165 +1,187 @@
-"""Adam on the log-loss of the labels, with every class kept at its prior weight."""
+"""Adam on the cross-entropy between a mixture's class probabilities and a teacher's, in float32.
 
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+The Gaussians, the tables of levels and the warps move together. Each column has a *gate*, which scales how
+fast all that belongs to it moves, so that a column which hardly matters adds little noise.
+"""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
 from gmmnet.columns import Warp
 from gmmnet.components import Components
-from gmmnet.fitting.engine import Engine
-from gmmnet.fitting.table.batches import UNLABELLED, Batch
 from gmmnet.fitting.tuning.frames import FRAMES
-from gmmnet.fitting.tuning.parts import Adam, LevelPart, WarpPart
 
-BATCH_ROWS = 128
-_BLANKED_ROWS = 8  # on some steps, every eighth row loses some cells
-_MOST_BLANKS = 8  # expected in one row; the cost grows as their square
-_AVERAGE_EVERY = 4  # steps
-_AVERAGE_POWER = 3  # an iterate's weight in the average grows as this power of its step
-_DROP = np.float32(8)  # in log-score
-_FEWEST_TO_DROP = 3  # components in a class
-_NUMBERS_PENALTY = 6.0  # relative to the levels'
-_USUAL_DOUBT, _MOST_DOUBT = 0.18, 0.27  # the mean probability of the wrong classes
-_LEVEL_RATE, _WARP_RATE = 3.0, 3.0  # relative to the Gaussians'
-
-
-@dataclass(frozen=True)
-class Style:
-    rate: float
-    margin: float  # in log-odds, by which a row must be right before it stops teaching
-    jitter: float = 0.0  # in pooled deviations
-    dropout: float = 0.0  # the chance that a component all but ignores a row
-    penalty: float = 0.0  # on the components' disagreement about each column, for each training row
-    blanking_steps: int = 3  # from one step with blanked cells to the next
-
-
-class Tuned(NamedTuple):
-    model: Components
-    warps: tuple[Warp, ...] = ()  # through which standard rows must pass first
-
-    def warped(self, batch: Batch) -> Batch:
-        if not self.warps:
-            return batch
-        rows = batch.rows.copy()
-        for index, warp in enumerate(self.warps):
-            rows[:, index] = warp.apply(rows[:, index])[0]
-        return replace(batch, rows=rows)
+_LEVEL_RATE, _WARP_RATE = 3.0, 0.8  # relative to the means'
+_LOG_STRETCH_LIMIT = 4.0  # no piece of a warp is flattened or stretched by more
+_MOST_BLANK_SHARE, _MOST_BLANKS = 0.35, 5  # expected in a row that is blanked; the cost grows as their square
+_FAINTEST = np.float32(-30)  # the log of a share; any less would make subnormal numbers, which are slow
 
 
 class Descent:
-    """One run on a canonical batch, which can be looked at and then continued."""
+    """One run from `start`, on rows that `warps` are to take to its units, if there are any."""
 
     def __init__(
-        self, start: Tuned, batch: Batch, priors: np.ndarray, style: Style, seed: int, engine: Engine
+        self,
+        start: Components,
+        warps: Sequence[Warp],
+        gates: np.ndarray,
+        rows: np.ndarray,
+        targets: np.ndarray,
+        arithmetic: Any,
     ) -> None:
-        model, labelled, arithmetic = start.model, batch.classes != UNLABELLED, engine.descent
-        rows, self._classes = batch.rows[labelled], batch.classes[labelled]
-        self._rows = rows[:, : model.means.shape[1]].astype(np.float32)
-        self._shares = batch.weights[labelled] / batch.weights[labelled].sum()
-        self._cumulative = self._shares.cumsum()
-        self._start, self._owners, self._priors, self._style = model, model.owners, priors, style
-        self._generator, self._arithmetic, self._steps = np.random.default_rng(seed), arithmetic, 0
-        self._margin, self._recent_doubt = np.float32(style.margin), 0.0
-        self._jitter = (style.jitter * _pooled_factor(model)).astype(np.float32)
-        self._drops = _DROP * (np.diff(model.class_bounds)[self._owners, None] >= _FEWEST_TO_DROP)
+        """`gates` has one entry for each cell of a row, and `targets` is (classes, rows)."""
+        width = start.means.shape[1]
+        self._gates, self._targets, self._arithmetic = gates, targets.astype(np.float32), arithmetic
+        self._numbers = _WarpedNumbers(warps, rows[:, :width]) if warps else None
+        self._rows = rows[:, : 0 if warps else width].astype(np.float32)
+        self._positions = start.tables.positions(rows) if start.tables else None
+        self._members = (start.owners == np.arange(start.class_count)[:, None]).astype(np.float32)
+        self.restart(start)
 
-        self._frame = FRAMES[model.family.name](model, arithmetic)
-        self._adam = Adam(self._frame.parameters, style.rate * self._frame.rates, arithmetic)
-        self._levels: Any = model.tables and LevelPart(
-            model.tables, model.class_bounds, rows, _LEVEL_RATE * style.rate, arithmetic
-        )
-        self._warps: Any = start.warps and WarpPart(
-            start.warps, rows, self._shares, _WARP_RATE * style.rate, arithmetic
-        )
-        self._averages = {
-            part: part.parameters.copy() for part in (self._frame, self._levels, self._warps) if part
-        }
+    def restart(self, model: Components) -> None:
+        """Go on from another model of the same shape, with the warps as they are."""
+        width = model.means.shape[1]
+        self._start, self._owners = model, model.owners
+        self._frame = FRAMES[model.family.name](model, self._arithmetic)
+        self._adam = _Adam(*self._frame.layout(self._gates[:width]))
+        self._levels = model.tables and _Levels(model, self._gates[width:], self._members)
 
-    def run_to(self, steps: int) -> Tuned:
-        """The model after `steps` steps in all: an average of the latest, which has less of their noise."""
-        while self._steps < steps:
-            self._step()
-            self._steps += 1
-            if self._steps % _AVERAGE_EVERY == 0:
-                share = (_AVERAGE_POWER + 1) / (self._steps / _AVERAGE_EVERY + _AVERAGE_POWER)
-                for part, average in self._averages.items():
-                    average += share * (part.parameters - average)
-        model = self._frame.components(self._averages[self._frame])
-        if self._levels:
-            model = model.with_logits(self._averages[self._levels].astype(np.float64))
-        return Tuned(
-            model.with_priors(self._priors), self._warps and self._warps.warps(self._averages[self._warps])
-        )
+    @property
+    def model(self) -> Components:
+        """Its class weights have drifted, and need not sum to 1."""
+        model = self._frame.components()
+        return model.with_logits(self._levels.logits.astype(np.float64)) if self._levels else model
 
-    def _step(self) -> None:
-        frame, style, shares = self._frame, self._style, self._restore_priors()
-        chosen, weights = self._draw()
-        scores = frame.scores(
-            self._disturbed(self._warps.rows(chosen) if self._warps else self._rows[chosen])
-        )
+    @property
+    def warps(self) -> tuple[Warp, ...]:
+        return self._numbers.warps() if self._numbers else ()
+
+    def step(
+        self, chosen: np.ndarray, rate: float, moves_warps: bool, blanked: int, generator: np.random.Generator
+    ) -> None:
+        """On the `chosen` rows, of which the first `blanked` lose some cells but keep their targets."""
+        frame, cells = self._frame, self._cells(chosen)
+        if blanked and cells.size:
+            shares = generator.random((blanked, 1)) * min(_MOST_BLANK_SHARE, _MOST_BLANKS / cells.shape[1])
+            cells[:blanked][generator.random((blanked, cells.shape[1])) < shares] = np.nan
+        scores = frame.scores(cells)
+        if self._levels and self._positions is not None:
+            scores += self._levels.scores(self._positions[chosen])
+        slopes = self._slopes(scores, self._targets[:, chosen])
+        pull = frame.moments(slopes)
         if self._levels:
-            scores += self._levels.scores(chosen)
-        if style.dropout:
-            scores -= self._drops * (self._generator.random(scores.shape, np.float32) < style.dropout)
-        bounds = self._start.class_bounds
-        slopes = self._arithmetic.loss_slopes(scores, self._classes[chosen], weights, bounds, self._margin)
-        pull, penalty = frame.moments(slopes), style.penalty and self._penalty(slopes)
-        is_even = self._steps % 2 == 0  # the two costliest gradients change slowly, so they take turns
-        # A class cannot gain weight, so take away the moments that the model itself expects: 1, 0 and I.
-        expected = (np.bincount(self._owners, pull[:, 0])[self._owners] * shares).astype(np.float32)
-        pull[:, 0] -= expected
-        pull[:, frame.diagonal] -= expected[:, None]
-        if penalty:
-            if is_even:
-                self._disagreement = frame.disagreement_pull()
-            pull += _NUMBERS_PENALTY * penalty * self._disagreement
-        if self._levels:
-            self._levels.move(slopes, expected, penalty)
-        if self._warps and not is_even:
-            self._warps.move(chosen, frame.row_pulls(slopes))
+            self._levels.move(slopes, _LEVEL_RATE * rate)
+        if self._numbers and moves_warps:
+            self._numbers.move(chosen, frame.row_pulls(slopes), _WARP_RATE * rate)
         frame.restrict(pull)
-        frame.move(self._adam.step(pull))
+        frame.move(self._adam.step(pull, rate))
 
-    def _penalty(self, slopes: np.ndarray) -> float:
-        """It grows with the share of rows that are in doubt, so that a clean table is barely penalised."""
-        doubt = float(np.abs(slopes).sum()) / 2
-        self._recent_doubt += (doubt - self._recent_doubt) * (0.1 if self._steps else 1)
-        return self._style.penalty * min(self._recent_doubt, _MOST_DOUBT) / _USUAL_DOUBT / len(self._rows)
+    def _cells(self, chosen: np.ndarray) -> np.ndarray:
+        return self._numbers.cells(chosen) if self._numbers else self._rows[chosen]
 
-    def _restore_priors(self) -> np.ndarray:
-        """Undo the drift in the class weights. Returns (k,): each component's share of its class."""
-        parameters = self._frame.parameters
-        if self._levels:
-            parameters[:, 0] += self._levels.normalise()
-        log_determinants = np.log(parameters[:, self._frame.diagonal]).sum(axis=1, dtype=np.float64)
-        log_weights = parameters[:, 0] - log_determinants
-        log_totals = np.logaddexp.reduceat(log_weights, self._start.class_bounds[:-1])
-        corrections = np.log(self._priors) - log_totals
-        parameters[:, 0] += (corrections - corrections.mean())[self._owners]
-        return np.exp(log_weights - log_totals[self._owners])
-
-    def _disturbed(self, rows: np.ndarray) -> np.ndarray:
-        """On complete rows alone, tuning would be free to spoil the answers for rows with blanks."""
-        if self._style.jitter:
-            noise = self._generator.standard_normal(rows.shape, np.float32)
-            rows += self._start.family.multiply(self._jitter, noise.T)[0].T
-        if rows.size and self._steps % self._style.blanking_steps == 0:
-            victims = rows[self._generator.integers(_BLANKED_ROWS) :: _BLANKED_ROWS]
-            shares = self._generator.random((len(victims), 1)) * min(0.7, _MOST_BLANKS / rows.shape[1])
-            victims[self._generator.random(victims.shape) < shares] = np.nan
-        return rows
-
-    def _draw(self) -> tuple[np.ndarray, np.ndarray]:
-        """Rows by weight, one from each equal stretch of the sorted table, so that a batch is balanced."""
-        size = BATCH_ROWS
-        if len(self._rows) <= size:
-            return np.arange(len(self._rows)), self._shares.astype(np.float32)
-        positions = (np.arange(size) + self._generator.random(size)) / size
-        return np.searchsorted(self._cumulative[:-1], positions), np.full(size, 1 / size, np.float32)
+    def _slopes(self, scores: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        """(k, r): of the mean cross-entropy, in each component's score."""
+        bounds = self._start.class_bounds
+        tops = np.array([scores[first:last].max(axis=0) for first, last in pairwise(bounds)])
+        shares = np.exp(np.maximum(scores - tops[self._owners], _FAINTEST))
+        totals = self._members @ shares
+        odds = totals * np.exp(np.maximum(tops - tops.max(axis=0), _FAINTEST))
+        shares *= ((odds / odds.sum(axis=0) - targets) / (totals * scores.shape[1]))[self._owners]
+        return shares * (np.abs(shares) > 1e-9)
 
 
-def _pooled_factor(model: Components) -> np.ndarray:
-    """A stack of one: a square root of the components' mean covariance."""
-    weights = None if model.family.is_shared else np.exp(model.log_weights)
-    return model.family.cholesky(np.average(model.covariances, axis=0, weights=weights)[None])
+class _Adam:
+    """For a (k, p) array. A row's entries of one kind share a second moment, so faint pulls stay faint."""
+
+    def __init__(self, kinds: np.ndarray, gates: np.ndarray, rates: np.ndarray) -> None:
+        """Each is (p,). An entry whose gate is 0 never moves."""
+        flags = (kinds == np.unique(kinds)[:, None]) & (gates > 0)
+        self._pooling = (flags * gates**2 / flags.sum(axis=1, keepdims=True).clip(1)).T.astype(np.float32)
+        self._spreading = (flags * gates**2 * rates).astype(np.float32)
+        self._mean: Any = np.float32(0)
+        self._squares: Any = np.float32(0)
+        self._steps = 0
+
+    def step(self, pull: np.ndarray, rate: float) -> np.ndarray:
+        """`pull` points downhill."""
+        self._steps += 1
+        self._mean = np.float32(0.9) * self._mean + pull + np.float32(1e-20)  # which keeps it normal
+        self._squares += np.float32(0.01) * (
+            np.square(pull) @ self._pooling + np.float32(1e-20) - self._squares
+        )
+        rate *= 0.1 * (1 - 0.99**self._steps) ** 0.5 / (1 - 0.9**self._steps)
+        return self._mean * (np.float32(rate) / (np.sqrt(self._squares) + np.float32(1e-6)) @ self._spreading)
+
+
+class _Levels:
+    """(k, L) logits. Each moves by a step of its own, and by one that its whole class shares."""
+
+    def __init__(self, model: Components, gates: np.ndarray, members: np.ndarray) -> None:
+        assert model.tables
+        self.logits, self._members = model.tables.logs.astype(np.float32), members
+        gates = np.repeat(gates, np.diff(model.tables.bounds))
+        self._own, self._shared = (_Adam(0 * gates, gates, np.ones_like(gates)) for _ in range(2))
+
+    def scores(self, positions: np.ndarray) -> np.ndarray:
+        padded = np.zeros((len(positions), self.logits.shape[1] + 1), np.float32)
+        padded[np.arange(len(positions))[:, None], positions] = 1
+        self._flags = padded[:, :-1]
+        return self.logits @ self._flags.T
+
+    def move(self, slopes: np.ndarray, rate: float) -> None:
+        pull = -slopes @ self._flags
+        self.logits += self._own.step(pull, rate) + self._members.T @ self._shared.step(
+            self._members @ pull, rate
+        )
+
+
+class _WarpedNumbers:
+    """(n, p) logs of how far each piece of each column is stretched. A column's mean stays where it is."""
+
+    def __init__(self, warps: Sequence[Warp], rows: np.ndarray) -> None:
+        self._warps, shape = warps, (len(warps), max(len(warp.slopes) for warp in warps))
+        self._stretches, self._rises = np.zeros(shape), np.zeros(shape)
+        self._pieces, self._fractions = np.empty(rows.shape, np.int32), np.empty(rows.shape, np.float32)
+        for index, warp in enumerate(warps):
+            self._rises[index, : len(warp.slopes)] = np.diff(warp.heights)
+            pieces = warp.knots[1:-1].searchsorted(rows[:, index], side="right")
+            self._pieces[:, index] = index * shape[1] + pieces
+            self._fractions[:, index] = (rows[:, index] - warp.knots[pieces]) / np.diff(warp.knots)[pieces]
+        present = ~np.isnan(self._fractions)
+        self._passed = self._ramp_sums(slice(None), present / present.sum(axis=0).clip(1))
+        self._means = np.array([warp.heights[0] for warp in warps]) + (self._rises * self._passed).sum(axis=1)
+        ones = np.ones(self._rises.size)
+        self._adam = _Adam(ones, self._rises.ravel() > 0, ones)
+        self._draw_lines()
+
+    def cells(self, chosen: np.ndarray) -> np.ndarray:
+        pieces = self._pieces[chosen]
+        return self._single_starts.take(pieces) + self._fractions[chosen] * self._single_rises.take(pieces)
+
+    def move(self, chosen: np.ndarray, row_pulls: np.ndarray, rate: float) -> None:
+        pull = self._ramp_sums(chosen, row_pulls) - self._passed * row_pulls.sum(axis=0)[:, None]
+        self._stretches += self._adam.step((pull * self._stretched).reshape(1, -1), rate).reshape(pull.shape)
+        np.clip(self._stretches, -_LOG_STRETCH_LIMIT, _LOG_STRETCH_LIMIT, out=self._stretches)
+        self._draw_lines()
+
+    def warps(self) -> tuple[Warp, ...]:
+        heights = np.column_stack([self._starts[:, 0], self._starts + self._stretched])
+        return tuple(
+            Warp(warp.knots, row[: len(warp.knots)]) for warp, row in zip(self._warps, heights, strict=True)
+        )
+
+    def _draw_lines(self) -> None:
+        """Each piece's height where it starts, and its rise."""
+        self._stretched = rises = self._rises * np.exp(self._stretches)
+        self._starts = rises.cumsum(axis=1) - rises + (self._means - np.vecdot(rises, self._passed))[:, None]
+        self._single_starts, self._single_rises = self._starts.astype(np.float32), rises.astype(np.float32)
+
+    def _ramp_sums(self, chosen: Any, weights: np.ndarray) -> np.ndarray:
+        """(n, p): the sums of (r, n) weights times how much of each piece lies below the cell."""
+        pieces, size, fractions = self._pieces[chosen].ravel(), self._rises.size, self._fractions[chosen]
+        inside = np.bincount(pieces, weights.ravel(), size).reshape(self._rises.shape)
+        partly = np.bincount(pieces, (weights * np.where(fractions == fractions, fractions, 0)).ravel(), size)
+        return inside.sum(axis=1, keepdims=True) - inside.cumsum(axis=1) + partly.reshape(inside.shape)

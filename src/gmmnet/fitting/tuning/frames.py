@@ -14,16 +14,8 @@ import numpy as np
 
 from gmmnet.components import Components
 
-
-def disagreement_slopes(terms: np.ndarray) -> np.ndarray:
-    """The slopes of the `disagreement` among k components about (k, g, t) terms of their scores, in g groups.
-
-    That is the sum over the groups of the root of the terms' total variance across the components. As a
-    penalty it lets all components agree exactly about a column, which then has no say in any label.
-    """
-    gaps = terms - terms.mean(axis=0)
-    spreads = np.sqrt(np.einsum("kgt,kgt->g", gaps, gaps) / len(terms) + 1e-4)
-    return gaps / (len(terms) * spreads[:, None])
+_PEAK, _SHIFT, _STRETCH = range(3)  # the kinds of parameter
+_PEAK_RATE, _STRETCH_RATE = 2.0, 2.0  # relative to the shifts'; the second is shared out among the entries
 
 
 class MatrixFrame:
@@ -38,15 +30,15 @@ class MatrixFrame:
         matrices[:, 1:, 1:] = components.whiteners
         self._matrices, self._moments, self._change = matrices, *np.empty((2, *matrices.shape), np.float32)
         self.parameters = matrices.reshape(count, -1)
-        self.diagonal = slice(width + 2, None, width + 2)  # where the whitener's diagonal lies in a row
-        rates = np.tri(width + 1, dtype=np.float32) / max(width, 1) ** 0.5
-        rates[:, 0] = 1
-        self.rates = rates.ravel()
 
     @staticmethod
-    def work(count: int, width: int) -> int:
-        """Multiplications for one row."""
-        return count * (width + 1) ** 2
+    def layout(gates: np.ndarray) -> tuple[np.ndarray, ...]:
+        """The kind, the gate and the relative rate of each entry in a row of `parameters`."""
+        gates, order = np.append(1, gates), len(gates) + 1
+        kinds = np.full((order, order), _STRETCH)
+        kinds[:, 0], kinds[0, 0] = _SHIFT, _PEAK
+        rates = np.array([_PEAK_RATE, 1, _STRETCH_RATE / max(order - 1, 1)])[kinds]
+        return kinds.ravel(), np.tril(np.outer(gates, gates)).ravel(), rates.ravel()
 
     def scores(self, rows: np.ndarray) -> np.ndarray:
         """(k, r), up to a constant for each row. The rows are remembered for `moments`."""
@@ -79,17 +71,6 @@ class MatrixFrame:
         weighted = (self._whitened * slopes[:, None]).reshape(-1, slopes.shape[1])
         return weighted.T @ self._matrices.reshape(len(weighted), -1)[:, 1:]
 
-    def disagreement_pull(self) -> np.ndarray:
-        """How fast `disagreement` falls along each step."""
-        count, order, _ = self._matrices.shape
-        whiteners = self._matrices[:, 1:]
-        slopes = disagreement_slopes(whiteners[:, :, 1:].mT @ whiteners)  # of each column's -h and row of Q
-        lowered = whiteners[:, :, 1:] @ slopes
-        lowered[:, :, 1:] += whiteners @ slopes.mT
-        pull = np.zeros_like(self._matrices)
-        pull[:, 1:, 0], pull[:, 1:, 1:] = -lowered[:, :, 0], -lowered @ whiteners.mT
-        return pull.reshape(count, order * order)
-
     def restrict(self, gradient: np.ndarray) -> None:
         if self._start.family.is_shared:
             blocks = gradient.reshape(self._matrices.shape)[:, 1:, 1:]
@@ -99,11 +80,13 @@ class MatrixFrame:
         """(1, u) becomes (I + step)(1, u), and the log-peak falls by the step's first entry."""
         log_peaks = self.parameters[:, 0] - step[:, 0]
         self.parameters[:, 0] = 1
+        diagonal = step[:, :: len(self._matrices[0]) + 1]
+        np.maximum(diagonal, -0.5, out=diagonal)  # so that the whitener's stays positive
         self._matrices += np.matmul(step.reshape(self._matrices.shape), self._matrices, out=self._change)
         self.parameters[:, 0] = log_peaks
 
-    def components(self, parameters: np.ndarray) -> Components:
-        matrices = parameters.reshape(self._matrices.shape)
+    def components(self) -> Components:
+        matrices, parameters = self._matrices, self.parameters
         whiteners = matrices[: len(self._start.whiteners), 1:, 1:].astype(np.float64)
         means = -matrices[:, 1:, 0].astype(np.float64)
         for column in range(means.shape[1]):  # forward substitution, in every component at once
@@ -118,19 +101,18 @@ class DiagonalFrame:
     """Diagonal covariances. A row of `parameters` is (log-peak, -wμ, w)."""
 
     def __init__(self, components: Components, arithmetic: Any) -> None:
-        width = components.means.shape[1]
         self._start = components
         log_peaks, whiteners = components.log_peaks - components.log_peaks.max(), components.whiteners
         self.parameters = np.column_stack([log_peaks, -whiteners * components.means, whiteners]).astype(
             np.float32
         )
         self._offsets, self._whiteners = self._halves(self.parameters)
-        self.diagonal = slice(1 + width, None)
-        self.rates = np.ones(1 + 2 * width, np.float32)
 
     @staticmethod
-    def work(count: int, width: int) -> int:
-        return 32 * count * width  # these are elementwise, and so far slower than a matrix product's
+    def layout(gates: np.ndarray) -> tuple[np.ndarray, ...]:
+        kinds = np.repeat([_PEAK, _SHIFT, _STRETCH], [1, len(gates), len(gates)])
+        rates = np.array([_PEAK_RATE, 1, 1 / max(len(gates), 1) ** 0.5])[kinds]
+        return kinds, np.concatenate([[1], gates, gates]), rates
 
     def scores(self, rows: np.ndarray) -> np.ndarray:
         self._blanks = np.isnan(rows).astype(np.float32)
@@ -148,24 +130,18 @@ class DiagonalFrame:
     def row_pulls(self, slopes: np.ndarray) -> np.ndarray:
         return np.einsum("kr,krn,kn->rn", slopes, self._whitened, self._whiteners)
 
-    def disagreement_pull(self) -> np.ndarray:
-        offsets, whiteners = self._offsets, self._whiteners
-        slopes = disagreement_slopes(np.stack([offsets * whiteners, whiteners**2], axis=2))
-        shifts = slopes[:, :, 0] * whiteners
-        stretches = 2 * (shifts * offsets + slopes[:, :, 1] * whiteners**2)
-        return -np.column_stack([np.zeros(len(offsets), np.float32), shifts, stretches])
-
     def restrict(self, gradient: np.ndarray) -> None:
         """Every entry is free to move."""
 
     def move(self, step: np.ndarray) -> None:
         shifts, stretches = self._halves(step)
         self.parameters[:, 0] -= step[:, 0]
-        self._offsets += stretches * self._offsets + shifts
-        self._whiteners += stretches * self._whiteners
+        self._offsets *= np.exp(stretches)
+        self._offsets += shifts
+        self._whiteners *= np.exp(stretches)
 
-    def components(self, parameters: np.ndarray) -> Components:
-        exact = parameters.astype(np.float64)
+    def components(self) -> Components:
+        exact = self.parameters.astype(np.float64)
         offsets, whiteners = self._halves(exact)
         whiteners = self._start.family.constrained(whiteners)  # it is so already, but for rounding
         return replace(
@@ -178,12 +154,14 @@ class DiagonalFrame:
 
 
 class SphericalFrame(DiagonalFrame):
-    def __init__(self, components: Components, arithmetic: Any) -> None:
-        super().__init__(components, arithmetic)
-        self.rates[self.diagonal] = max(components.means.shape[1], 1) ** -0.5
+    @staticmethod
+    def layout(gates: np.ndarray) -> tuple[np.ndarray, ...]:
+        kinds, own, rates = DiagonalFrame.layout(gates)
+        return kinds, np.where(kinds == _STRETCH, 1, own), rates
 
     def restrict(self, gradient: np.ndarray) -> None:
-        gradient[:, self.diagonal] = gradient[:, self.diagonal].sum(axis=1, keepdims=True)
+        stretches = self._halves(gradient)[1]
+        stretches[:] = stretches.sum(axis=1, keepdims=True)
 
 
 FRAMES: dict[str, type[MatrixFrame | DiagonalFrame]] = {

@@ -1,17 +1,19 @@
-"""Giving each class its prior back without changing any class's probability.
+"""Changing a mixture's density without changing any class's probability.
 
 Tempering moves the class weights, at times by many powers of ten. But the probabilities of a complete row
 stay the same if every component is multiplied by one common factor exp(tᵀx - xᵀΛx / 2), and each product
 is again a weighted Gaussian of the same family. The same holds for a common factor on each level. Newton's
-method finds small ones that restore the weights.
+method finds small ones that restore the weights. The likeliest ones make a student a fair density.
 """
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from gmmnet.columns.level_tables import LevelTables
 from gmmnet.components import Components
 from gmmnet.covariance import LOW_RANK
 
@@ -19,6 +21,56 @@ _ITERATIONS = 20
 _HALVINGS = 6
 _CLOSE_ENOUGH = 0.02  # in the log of a class's weight
 _DAMPING = 1e-3  # so that classes which nearly coincide are not prised apart at any cost
+_LEAST_GAIN = 0.005  # in the mean log-likelihood
+_LEAST_VARIANCE = 0.003  # in any direction, as a share of the columns' own
+
+
+def tilt_to_rows(model: Components, rows: np.ndarray, weights: np.ndarray) -> Components:
+    """The same classifier, with the mean, the covariance and the shares of levels that these model rows have.
+
+    That is the likeliest tilt. Each step is the one that would be exact if the mixture were one Gaussian.
+    """
+    apart, width, shares = model.family.unshared, model.means.shape[1], weights / weights.sum()
+    centre, covariance = _moments(rows[:, :width], shares)
+    spread = apart.constrained((np.diag(covariance) if apart.is_diagonal else covariance)[None])
+    precision, levels = apart.inverse(spread), np.zeros(0)
+    squares = spread + apart.outer(np.ones(1), centre[None])
+    if tables := model.tables:
+        places = tables.positions(rows)
+        counts = np.bincount(places.ravel(), np.repeat(shares, places.shape[1]), tables.bounds[-1] + 1)[:-1]
+        levels = np.exp(
+            LevelTables.of_logits(np.log(counts + 0.5 / len(rows))[None], tables.bounds)[0].logs[0]
+        )
+    model = model.with_priors(None)
+    for _ in range(2 * _ITERATIONS):
+        own = np.exp(model.log_weights)
+        middle = own @ model.means
+        stack = model.covariances + apart.outer(np.ones(len(own)), model.means - middle)
+        inverse = apart.inverse(apart.constrained(np.tensordot(own, stack, 1)[None]))
+        linear = (apart.apply(precision, centre[None]) - apart.apply(inverse, middle[None]))[0]
+        logits = np.log(levels / (own @ np.exp(model.tables.logs))) if model.tables else levels
+        promised = linear @ centre - np.vdot(precision - inverse, squares) / 2 + logits @ levels
+        for size in 0.5 ** np.arange(2 * _HALVINGS):
+            trial = _tilted(model, size * linear, size * (precision - inverse), size * logits)
+            if trial is not None and (gain := size * promised - np.logaddexp.reduce(trial.log_weights)) > 0:
+                break
+        else:
+            break
+        model = trial.with_priors(None)
+        if gain < _LEAST_GAIN:
+            break
+    return model
+
+
+def _moments(rows: np.ndarray, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The mean and the covariance, with each blank cell taken to vary independently of the rest."""
+    present = ~np.isnan(rows)
+    filled = np.maximum(shares @ present, 1e-12)
+    centre = shares @ np.where(present, rows, 0) / filled
+    offsets = np.where(present, rows - centre, 0)
+    covariance = (offsets.T * shares) @ offsets
+    variances = np.where(np.diag(covariance) > 0, np.diag(covariance) / filled, 1)
+    return centre, covariance + np.diag((1 - filled + _LEAST_VARIANCE) * variances)
 
 
 def tilt_towards(model: Components, priors: np.ndarray) -> Components:
@@ -61,12 +113,15 @@ def _linear_tilts(start: Components) -> tuple[Callable[..., Any], Callable[..., 
         axes, lengths, directions = np.linalg.svd(whitened, full_matrices=False)
         return ((gaps @ axes * lengths / (lengths**2 + _DAMPING)) @ directions @ triangle,)
 
-    def tilted(model: Components, linear: np.ndarray) -> Components:
-        shifts = (covariances @ linear[None, :, None])[:, :, 0]
-        gains = (model.means + shifts / 2) @ linear
-        return replace(model, log_peaks=model.log_peaks + gains, means=model.means + shifts)
+    return newton_step, partial(with_linear_terms, covariances=covariances)
 
-    return newton_step, tilted
+
+def with_linear_terms(model: Components, slopes: np.ndarray, covariances: Any = None) -> Components:
+    """With slopesᵀx added to each score. They are (n,) for all the components, or (k, n)."""
+    covariances = model.covariances if covariances is None else covariances
+    shifts = (covariances @ np.atleast_2d(slopes)[:, :, None])[:, :, 0]
+    gains = np.vecdot(model.means + shifts / 2, slopes)
+    return replace(model, log_peaks=model.log_peaks + gains, means=model.means + shifts)
 
 
 def _newton_step(model: Components, priors: np.ndarray, gaps: np.ndarray) -> tuple[np.ndarray, ...]:

@@ -15,6 +15,7 @@ _COMMON_SHARE = 0.005  # a row that repeats this often is sure to be met again, 
 class Fold:
     training: Batch
     held_out: Batch  # labelled rows only
+    shares: np.ndarray  # (r,) how much of each row of the whole batch is held out
 
 
 def split(batch: Batch, seed: int, wanted: int) -> list[Fold]:
@@ -28,15 +29,28 @@ def split(batch: Batch, seed: int, wanted: int) -> list[Fold]:
     else:
         places = _by_group(batch.groups, batch.classes, generator)
         common = np.zeros(len(places), bool)
-    labelled = batch.classes != UNLABELLED
+    labelled, copies = batch.classes != UNLABELLED, observations(batch)
     folds: list[Fold] = []
     for place in range(FOLDS):
-        shares = np.where(common, 1 / FOLDS, places == place) * labelled
+        dealt = (copies + (places - place - 1) % FOLDS) // FOLDS  # from the row's own place onwards
+        shares = np.where(common, 1 / FOLDS, dealt / copies) * labelled
         left = np.bincount(batch.classes[labelled], 1 - shares[labelled])
         shares[left[batch.classes] == 0] = 0
         if shares.any() and len(folds) < wanted:
-            folds.append(Fold(_part(batch, 1 - shares), _part(batch, shares)))
+            folds.append(Fold(_part(batch, 1 - shares), _part(batch, shares), shares))
     return folds
+
+
+def observations(batch: Batch) -> np.ndarray:
+    """(r,) how many independent rows each row of a canonical batch stands for.
+
+    Words and coarse readings repeat by chance, which leaves some rows single and some double. Any other
+    weights may be the user's, or come from entering one measurement many times.
+    """
+    weights = batch.weights
+    is_counted = weights.min() == 1 and (weights == 2).any() and not (weights % 1).any()
+    is_chance = is_counted and batch.groups is None and not are_measurements(batch.rows)
+    return weights if is_chance else np.ones(len(weights))
 
 
 def _stratified(classes: np.ndarray, generator: np.random.Generator) -> np.ndarray:

@@ -41,7 +41,7 @@ class HeldOutLoss:
 
     def losses(self, models: Sequence[Components], tempered: bool) -> np.ndarray:
         """(h,). A model that will be `tempered` is forgiven for being too sure, or not sure enough."""
-        log_joint = self._log_joint(models)
+        log_joint = self.log_joint(models)
         own = log_joint[self.classes, np.arange(len(self.classes))]
         density_losses = _density_losses(own, models[0].row_width)
         if not self.of_labels:
@@ -52,7 +52,7 @@ class HeldOutLoss:
 
     def own_class_losses(self, models: Sequence[Components]) -> np.ndarray:
         """(h,) how badly each row's own class describes it, as a density."""
-        log_joint = self._log_joint(models)
+        log_joint = self.log_joint(models)
         return _density_losses(log_joint[self.classes, np.arange(len(self.classes))], models[0].row_width)
 
     @property
@@ -75,12 +75,13 @@ class HeldOutLoss:
     def standard_error(self, losses: np.ndarray) -> float:
         return float(np.linalg.norm(self.shares * (losses - self.shares @ losses)))
 
-    def _log_joint(self, models: Sequence[Components]) -> np.ndarray:
+    def log_joint(self, models: Sequence[Components]) -> np.ndarray:
+        """(c, h)."""
         pairs = zip(models, self.folds, strict=True)
-        return np.hstack([_scores(model, fold.held_out.rows, self.engine) for model, fold in pairs])
+        return np.hstack([class_scores(model, fold.held_out.rows, self.engine) for model, fold in pairs])
 
 
-def _scores(model: Components, rows: np.ndarray, engine: Engine) -> np.ndarray:
+def class_scores(model: Components, rows: np.ndarray, engine: Engine) -> np.ndarray:
     """(c, r) log-scores. Classes come first, because NumPy reduces much faster along the first axis."""
     log_joint = engine.rough_scorer(model).log_joint(rows, engine.n_jobs)
     return np.maximum(log_joint.T, -_FAR, order="C", dtype=np.float64)
@@ -92,12 +93,12 @@ def _loss_curve(
     """The rows' losses as a function of the sharpness. Each component's score is linear in it."""
     rows, bounds, width = held_out.rows, model.class_bounds, model.means.shape[1]
     apart = replace(model, class_bounds=np.arange(len(model.means) + 1))
-    slopes = _scores(apart, rows, engine)
+    slopes = class_scores(apart, rows, engine)
     blanks = np.isnan(rows).sum(axis=1)
     volumes: np.ndarray | float = 0.0
     if blanks.any():  # integrating over a blank cell leaves a term that the sharpness does not multiply
         doubled = apart.sharpened(2)
-        volumes = 2 * slopes - _scores(doubled, rows, engine) - blanks / 2 * np.log(2)
+        volumes = 2 * slopes - class_scores(doubled, rows, engine) - blanks / 2 * np.log(2)
         slopes, volumes = slopes - volumes, _single(volumes)
     tops = slopes.max(axis=0)
     slopes, log_weights = _single(slopes - tops), model.log_weights

@@ -7,7 +7,7 @@ scattered                                   the same two, where each row has its
 tiles, whitening, summing, conditioning     their inner loops
 levels, low_rank                            the same, for categorical columns and for a few directions
 packing, pieces                             what the kernels read, and which rows each thread takes
-descent                                     the loops of tuning
+descent, trees                              the loops of a student, and of its boosted teacher
 vectors, elementary, primitives             explicit SIMD in Numba
 compiling, internals                        the one cache, and every private name of Numba's
 """

@@ -2,40 +2,8 @@
 
 import numpy as np
 
-from gmmnet.scoring.plain_descent import LEAST_SLOPE, NEGLIGIBLE, TINY
+from gmmnet.scoring.plain_descent import LEAST_SLOPE
 from gmmnet.scoring.simd.compiling import Loop, loop_part
-
-
-@Loop
-def loss_slopes(
-    scores: np.ndarray, classes: np.ndarray, weights: np.ndarray, class_bounds: np.ndarray, margin: np.float32
-) -> np.ndarray:
-    count, size = scores.shape
-    slopes = np.zeros((count, size), np.float32)
-    for row in range(size):
-        first, last = class_bounds[classes[row]], class_bounds[classes[row] + 1]
-        own_top = rival_top = np.float32(-np.inf)
-        for index in range(count):
-            if first <= index < last:
-                own_top = max(own_top, scores[index, row])
-            else:
-                rival_top = max(rival_top, scores[index, row])
-        if rival_top - own_top + margin < NEGLIGIBLE:
-            continue
-        own_sum = rival_sum = np.float32(0)
-        for index in range(count):
-            is_own = first <= index < last
-            gap = scores[index, row] - (own_top if is_own else rival_top)
-            if gap > NEGLIGIBLE:
-                share = np.exp(gap)
-                slopes[index, row] = share
-                own_sum += share if is_own else np.float32(0)
-                rival_sum += np.float32(0) if is_own else share
-        doubt = weights[row] / (1 + own_sum / rival_sum * np.exp(own_top - rival_top - margin))
-        own_factor, rival_factor = np.float32(-doubt / own_sum), np.float32(doubt / rival_sum)
-        for index in range(count):
-            slopes[index, row] *= own_factor if first <= index < last else rival_factor
-    return slopes
 
 
 @loop_part
@@ -126,16 +94,3 @@ def weighted_moments(whitened: np.ndarray, slopes: np.ndarray, moments: np.ndarr
             np.dot(weighted[:taken].T, plain[:taken], moments[component])
         else:
             moments[component].fill(0)
-
-
-@Loop
-def adam_step(
-    gradient: np.ndarray, mean: np.ndarray, mean_square: np.ndarray, rates: np.ndarray, epsilon: np.float32
-) -> None:
-    for component in range(len(gradient)):
-        slopes, means, squares = gradient[component], mean[component], mean_square[component]
-        for index in range(len(rates)):
-            slope = slopes[index]
-            means[index] += np.float32(0.1) * (slope + TINY - means[index])
-            squares[index] += np.float32(0.01) * (slope * slope + TINY - squares[index])
-            slopes[index] = rates[index] * means[index] / (np.sqrt(squares[index]) + epsilon)
