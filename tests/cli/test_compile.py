@@ -1,13 +1,14 @@
 """gmmnet compile, verify, regions, report, theory and demo."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 import gmmnet
 from gmmnet import exporters
-from gmmnet.cli import fit, showcase
+from gmmnet.cli import descriptions, fit, showcase
 from gmmnet.compiler import NETWORK_KINDS
 from gmmnet.covariance import FAMILIES
 from gmmnet.report.theory_figures import FIGURE_NAMES
@@ -24,14 +25,13 @@ def test_compile_verifies_what_it_writes(command, options):
     command(f"verify m.gmmnet {options.split()[1]} --data t.csv")
 
 
-@pytest.mark.parametrize(
-    ("kind", "rounding"), [("exact", "error included"), ("sigmoid", "error only estimated")]
-)
-def test_compile_gives_its_verdict_and_show_the_file_s_whole_certificate(command, mixture, kind, rounding):
-    printed = command(f"compile m.gmmnet --network {kind} -o n.onnx").out
-    assert f"with rounding {rounding}: a row marked certified has the mixture's label." in printed
+def test_compile_gives_its_verdict_and_show_the_file_s_whole_certificate(command, mixture):
+    printed, network = command("compile m.gmmnet -o n.onnx").out, gmmnet.compile(mixture)
+    assert "Proved, with rounding error included: a row marked certified has the mixture's label." in printed
     assert "error rate exceeds" not in printed
-    assert str(gmmnet.compile(mixture, kind).certificate) in command("show n.onnx").out
+    assert str(network.certificate) in command("show n.onnx").out
+    estimated = network.replace(certificate=replace(network.certificate, rounding="estimated"))
+    assert "with rounding error only estimated" in descriptions.network_summary(estimated)[1]
 
 
 @pytest.mark.usefixtures("mixture")
