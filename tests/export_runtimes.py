@@ -140,8 +140,8 @@ def c_header(network, folder, batches):
         index = np.array([call("predict", *pair) for pair in zip(rows, scores, strict=True)], int)
         blank = np.isnan(network.header.blanking.without_wild(rows))
         valid = ~np.isinf(rows).any(axis=1) & (blank.sum(axis=1) <= network.most_blanks)
-        for column, levels in network.levels.items():
-            valid &= np.isin(rows[:, column], np.arange(-1, len(levels)))
+        for column, levels in network.header.columns.levels.items():
+            valid &= np.isin(rows[:, column], np.arange(-1, len(levels.values)))
         assert ((index == -1) == ~valid).all()
         names = [library.model_class_name(max(best, 0)).decode() for best in index.tolist()]
         outputs = {"label": np.array([labels[name] for name in names])}

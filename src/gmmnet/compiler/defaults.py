@@ -28,7 +28,7 @@ def needed_blanks(mixture: Mixture) -> int:
     record, columns = fit_record(mixture), mixture.header.columns
     if type(most := record.get("most_blanks")) is int:
         return min(max(most, 0), len(columns.numeric))
-    return int(bool(columns.marked or (record.get("missing_cells") and not columns.levels)))
+    return int(bool(record.get("missing_cells") and (columns.marked or not columns.levels)))
 
 
 def blank_counts(mixture: Mixture) -> Iterator[int]:

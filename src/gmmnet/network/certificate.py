@@ -77,7 +77,8 @@ class Certificate:
             f"Each class score is within {_percent(self.delta)} of the mixture's wherever the mixture's "
             f"log-score is at least {self.log_threshold:.6g}. Below that threshold it stays small. Of the "
             f"{self._rows} that a class would generate, at most {_percent(self.q)} fall below it for that "
-            "class.",
+            "class. A row with more blank or wild numbers than the network takes scores zero, and is not "
+            "certified.",
             f"On {self._rows} from the mixture, the network's likeliest class is wrong more often than the "
             f"mixture's by at most {_percent(self.excess_risk)}. {label}",
             f"{rounding} {rows} Products in TF32 or half precision void them.",
