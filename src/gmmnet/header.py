@@ -15,6 +15,7 @@ from gmmnet.base import costs as cost_rules
 from gmmnet.base import fields, limits, logspace
 from gmmnet.base.errors import RefusalError
 from gmmnet.base.spaces import precision_of, space_of
+from gmmnet.base.threshold_curve import MOST_SHARE, ThresholdCurve
 from gmmnet.columns import Columns
 from gmmnet.columns.blanking import Blanking
 from gmmnet.columns.levels import spelling
@@ -38,6 +39,7 @@ class Header:
     classes: np.ndarray  # (c,) distinct. A density's one class is 0, and clusters count from 0.
     outlier_threshold: float | None
     class_thresholds: np.ndarray | None  # (c,)
+    threshold_curve: ThresholdCurve | None  # the thresholds for other shares, where gmmnet set them
     costs: np.ndarray | None  # (c,) of missing each class; None where they are all 1
     profile: Profile | None  # of the training table, where gmmnet did the fit
     metadata_text: str
@@ -52,6 +54,7 @@ class Header:
         described: Mapping[str, Any] | None = None,
         outlier_threshold: float | None = None,
         class_thresholds: ArrayLike | None = None,
+        threshold_curve: Mapping[str, Any] | None = None,
         costs: ArrayLike | None = None,
         profile: Mapping[str, Any] | None = None,
         metadata: Mapping[str, Any] | None = None,
@@ -71,6 +74,7 @@ class Header:
             labels,
             outlier_threshold,
             None if outlier_threshold is None else _checked_by_class(class_thresholds, len(labels)),
+            None if threshold_curve is None else ThresholdCurve.from_fields(threshold_curve, len(labels)),
             cost_rules.checked(costs, len(labels)),
             None if profile is None else Profile.from_fields(profile, layout),
             fields.metadata_text(metadata),
@@ -84,6 +88,7 @@ class Header:
             "described": self.columns.described,
             "outlier_threshold": self.outlier_threshold,
             "class_thresholds": None if self.class_thresholds is None else self.class_thresholds.tolist(),
+            "threshold_curve": self.threshold_curve and self.threshold_curve.to_fields(),
             "costs": None if self.costs is None else self.costs.tolist(),
             "profile": self.profile and self.profile.to_fields(),
             "metadata": self.metadata,
@@ -175,6 +180,7 @@ class Header:
         return {
             "outlier_threshold": overall + shift if overall is not None and self.can_flag else overall,
             "class_thresholds": None if by_class is None else by_class + shift,
+            "threshold_curve": self.threshold_curve and self.threshold_curve.shifted(shift).to_fields(),
         }
 
 
@@ -222,6 +228,21 @@ class HasHeader:
         `costs` has the cost of missing each class, which is 1 where not given. It replaces any earlier costs.
         """
         return self.replace(costs=None if costs is None else self.header.costs_by_class(costs))
+
+    def with_contamination(self, share: float) -> Self:
+        """The same model, whose flag is for this share of the rows. No label or score changes."""
+        share, metadata = fields.finite_number(share, "contamination"), self.metadata
+        if not 0 < share <= MOST_SHARE:
+            raise RefusalError(f"contamination must be above 0 and at most {MOST_SHARE}, not {share:g}.")
+        if self.header.threshold_curve is None:
+            raise RefusalError(
+                "This model does not know how its rows scored, so its outlier flag cannot be moved. It was "
+                "built by hand, or fitted by an earlier release, with contamination=None or to very few "
+                "rows. Fit it again, with the contamination that you want."
+            )
+        if isinstance(metadata.get("fit"), dict):  # which is read out to the user
+            metadata["fit"]["contamination"] = share
+        return self.replace(**self.header.threshold_curve.header_fields(share), metadata=metadata)
 
     def replace(self, **changes: Any) -> Self:
         raise NotImplementedError

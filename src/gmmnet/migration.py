@@ -209,6 +209,7 @@ def _header_fields(old: dict[str, Any], labels: Any) -> dict[str, Any]:
         "metadata": metadata,
         "described": described,
         "class_thresholds": old.get("class_thresholds"),
+        "threshold_curve": None,
         "costs": None,
         "profile": None,
     }

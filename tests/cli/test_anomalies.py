@@ -80,3 +80,15 @@ def test_the_command_prints_them_and_no_error_rate(command):
     caught = (SCORES[IS_ANOMALY] < -1).sum()
     assert printed["Recall"] == f"{caught / 40:.2%} ({caught} of 40)"
     assert printed["Precision"].endswith(f"({caught} of {(SCORES < -1).sum()})")
+
+
+def test_the_flag_is_moved_for_predict_evaluate_and_compile(command, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    pd.DataFrame(np.random.default_rng(0).normal(size=(400, 2)), columns=["a", "b"]).to_csv(
+        "t.csv", index=False
+    )
+    command("fit t.csv --contaminated -o m.gmmnet")
+    assert json.loads(command("evaluate m.gmmnet t.csv --contamination 0.1 --json").out)["outliers"] == 40
+    command("compile m.gmmnet --contamination 0.1 -o n.gmmnet")
+    for line in ("predict m.gmmnet t.csv --contamination 0.1", "predict n.gmmnet t.csv"):
+        assert sum(row["outlier"] == "true" for row in command(line).rows) == 40

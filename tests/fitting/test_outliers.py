@@ -102,7 +102,7 @@ def test_no_networks_floor_hides_an_outlier(uneven, kind):
     rows = wide_and_narrow(np.random.default_rng(2), 2000)[0] * np.geomspace(0.5, 30, 2000)[:, None]
     mixture = uneven.mixture_
     margins = (mixture.log_joint(rows) - mixture.header.class_thresholds).max(axis=1)
-    clear = np.abs(margins) > 0.06
+    clear = (np.abs(margins) > 0.06) & ~mixture.header.blanking.wild_rows(rows)  # a wild cell flags a row
     np.testing.assert_array_equal(gmmnet.compile(mixture, kind).outlier(rows)[clear], margins[clear] < 0)
 
 

@@ -1,4 +1,4 @@
-"""The option --cost, which several subcommands share."""
+"""The option --cost, which several subcommands share, and how it and --contamination change a model."""
 
 from typing import TYPE_CHECKING, Annotated, TypeVar
 
@@ -32,6 +32,7 @@ def by_label(given: list[str] | None) -> dict[str, float]:
     return costs
 
 
-def applied(model: Costed, given: list[str] | None) -> Costed:
-    """The option replaces the model's own costs. Without it, those stay."""
+def applied(model: Costed, given: list[str] | None, contamination: float | None) -> Costed:
+    """Each option replaces what the model has. Without it, that stays."""
+    model = model if contamination is None else model.with_contamination(contamination)
     return model.with_costs(by_label(given)) if given else model

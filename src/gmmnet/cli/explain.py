@@ -41,6 +41,7 @@ def explain(
     ] = None,
     keep: options.Naming = None,
     cost: costs.CostOption = None,
+    contamination: options.Contamination = None,
     sheet: options.Sheet = None,
     decimal: options.Decimal = None,
     header: options.Header = None,
@@ -56,7 +57,7 @@ def explain(
         raise RefusalError("--tolerance names a column twice. Give it once.")
     if fixed and (output or not row):
         raise RefusalError("--fixed is for rows that are explained in words. Give --row, and no -o.")
-    mixture = costs.applied(inputs.load_mixture(model, "explain"), cost)
+    mixture = costs.applied(inputs.load_mixture(model, "explain"), cost, contamination)
     argument = inputs.TableArgument(table, sheet, decimal, header, missing)
     with inputs.open_for(mixture, argument, keep=keep or ()) as data:
         if output or not row:

@@ -43,6 +43,7 @@ def compile(
         ),
     ] = None,
     cost: costs.CostOption = None,
+    contamination: options.Contamination = None,
     raw: Annotated[
         bool,
         typer.Option("--raw", help="Write ONNX with an input for each column, which takes text as it is."),
@@ -62,7 +63,7 @@ def compile(
     if plain and most:
         raise RefusalError("A plain chain cannot marginalise blanks. Leave out --plain or --blanks.")
     target = output and delivery.checked_target(output, model, form)
-    loaded = costs.applied(storage.load(model), cost)
+    loaded = costs.applied(storage.load(model), cost, contamination)
     # The library has the defaults.
     budget: Any = {
         name: value for name, value in (("delta", delta), ("q", q), ("dtype", dtype)) if value is not None
@@ -122,6 +123,7 @@ def verify(
         Path | None, typer.Option(metavar="TABLE", readable=False, help="Check on these rows too.")
     ] = None,
     cost: costs.CostOption = None,
+    contamination: options.Contamination = None,
     sheet: options.Sheet = None,
     decimal: options.Decimal = None,
     header: options.Header = None,
@@ -134,7 +136,7 @@ def verify(
     from gmmnet import storage, verification
     from gmmnet.tasks import inputs
 
-    loaded = costs.applied(storage.load(model), cost)
+    loaded = costs.applied(storage.load(model), cost, contamination)
     if data is None:
         verdict = verification.verify(loaded, file)
     else:

@@ -51,6 +51,12 @@ Missing = Annotated[
     list[str] | None,
     typer.Option(metavar="CODE", help="A value that means missing, such as -999. May be repeated."),
 ]
+Contamination = Annotated[
+    float | None,
+    typer.Option(
+        metavar="SHARE", help="Move the outlier flag, so that it is for this share of ordinary rows."
+    ),
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 Plain = Annotated[bool, typer.Option("--plain", help="Write ONNX as a bare chain of dense layers.")]
 Jobs = Annotated[int | None, typer.Option(min=1, metavar="N", help="Threads. By default, one for each core.")]

@@ -18,6 +18,7 @@ def predict(
         list[str] | None, typer.Option(metavar="COL", help="A column to copy to the output. May be repeated.")
     ] = None,
     cost: costs.CostOption = None,
+    contamination: options.Contamination = None,
     sheet: options.Sheet = None,
     decimal: options.Decimal = None,
     header: options.Header = None,
@@ -30,7 +31,7 @@ def predict(
     from gmmnet.tasks import inputs, predictions
 
     output = check_table_output("predict", output, model, table)
-    loaded = costs.applied(storage.load(model), cost)
+    loaded = costs.applied(storage.load(model), cost, contamination)
     with inputs.open_for(
         loaded, inputs.TableArgument(table, sheet, decimal, header, missing), keep=keep or ()
     ) as data:
@@ -92,6 +93,7 @@ def evaluate(
     as_json: options.AsJson = False,
     target: options.TargetColumn = None,
     cost: costs.CostOption = None,
+    contamination: options.Contamination = None,
     sheet: options.Sheet = None,
     decimal: options.Decimal = None,
     header: options.Header = None,
@@ -102,7 +104,7 @@ def evaluate(
     from gmmnet.cli import descriptions
     from gmmnet.tasks import inputs
 
-    loaded = costs.applied(storage.load(model), cost)
+    loaded = costs.applied(storage.load(model), cost, contamination)
     with inputs.open_for(
         loaded, inputs.TableArgument(table, sheet, decimal, header, missing), target
     ) as data:
@@ -120,6 +122,7 @@ def report(
     target: options.TargetColumn = None,
     keep: options.Naming = None,
     cost: costs.CostOption = None,
+    contamination: options.Contamination = None,
     sheet: options.Sheet = None,
     decimal: options.Decimal = None,
     header: options.Header = None,
@@ -132,7 +135,7 @@ def report(
 
     outputs.check_destination(output, model, table)
     outputs.check_suffix(output, ".html", "report writes an HTML page")
-    loaded = costs.applied(storage.load(model), cost)
+    loaded = costs.applied(storage.load(model), cost, contamination)
     if table is None:
         write_page(loaded, output, None, model.name)
     else:

@@ -84,6 +84,7 @@ class Thresholds(NamedTuple):
 
     outlier_threshold: float | None
     class_thresholds: np.ndarray | None = None
+    threshold_curve: Mapping[str, Any] | None = None
 
 
 class Goal(Protocol):

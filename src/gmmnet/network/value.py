@@ -206,6 +206,16 @@ class Network(HasHeader):
         names = "kind centre layers output classes log_scale certificate blanks"
         return {name: getattr(self, name) for name in names.split()} | self.header.to_fields()
 
+    def with_contamination(self, share: float) -> Self:
+        """As a mixture's. An approximate network's scores have a floor just under its thresholds."""
+        moved = super().with_contamination(share)
+        if self.kind != "exact" and moved.header.outlier_ceiling < self.header.outlier_ceiling:
+            raise RefusalError(
+                f"A {self.kind} network cannot score as low as that threshold. "
+                "Give the contamination to its mixture, and compile that."
+            )
+        return moved
+
     def replace(self, **changes: Any) -> Self:
         return self.of(**self.arguments | changes)
 

@@ -97,9 +97,13 @@ class Statistics:
         """Drop the components that explain next to nothing, but never a class's heaviest."""
         starts = self.class_bounds[:-1]
         heaviest = np.repeat(np.maximum.reduceat(self.mass, starts), np.diff(self.class_bounds))
-        kept = self.mass >= np.minimum(least_mass, heaviest)
+        return self.keeping(self.mass >= np.minimum(least_mass, heaviest))
+
+    def keeping(self, kept: np.ndarray) -> "Statistics":
+        """`kept` (k,) must mark a component of each class."""
         if kept.all():
             return self
+        starts = self.class_bounds[:-1]
         bounds = np.append(0, kept.cumsum())[self.class_bounds]
         mass = self.mass[kept]
         growth = np.add.reduceat(self.mass, starts) / np.add.reduceat(mass, bounds[:-1])  # keeps the priors

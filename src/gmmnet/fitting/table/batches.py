@@ -16,6 +16,10 @@ class Batch:
     weights: np.ndarray  # (r,) float64, positive: a weight of 3 stands for three copies of the row
     groups: np.ndarray | None = None  # (r,) integers; rows of one group stay in one fold
 
+    def take(self, chosen: np.ndarray) -> "Batch":
+        groups = None if self.groups is None else self.groups[chosen]
+        return Batch(self.rows[chosen], self.classes[chosen], self.weights[chosen], groups)
+
 
 @dataclass(frozen=True)
 class Census:

@@ -1,6 +1,6 @@
 """The split of a canonical batch into folds."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -70,4 +70,4 @@ def _by_group(groups: np.ndarray, classes: np.ndarray, generator: np.random.Gene
 
 def _part(batch: Batch, shares: np.ndarray) -> Batch:
     kept = shares > 0
-    return Batch(batch.rows[kept], batch.classes[kept], (batch.weights * shares)[kept])
+    return replace(batch, weights=batch.weights * shares).take(kept)
