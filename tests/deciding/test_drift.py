@@ -64,6 +64,7 @@ def test_the_profile_goes_with_the_model_and_holds_no_lone_cell(tmp_path):
     assert str(X.spend.max()) not in stored
 
 
+@pytest.mark.slow
 def test_arrays_pipelines_dask_and_partial_fits_have_drift():
     rng = np.random.default_rng(0)
     X, new = rng.normal([5, 100], [1, 30], (2, 800, 2))

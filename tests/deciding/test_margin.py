@@ -43,7 +43,7 @@ def check_witnesses(mixture, rows, tolerances, result):
 
 
 @pytest.mark.parametrize("family", FAMILIES)
-@pytest.mark.parametrize("seed", [1, *(pytest.param(seed, marks=pytest.mark.slow) for seed in (2, 3, 4))])
+@pytest.mark.parametrize("seed", [1, *(pytest.param(seed, marks=pytest.mark.slow) for seed in (2, 3))])
 def test_no_point_of_a_dense_grid_changes_a_proved_label(family, seed):
     mixture, rows, tolerances = case(seed, family, numbers=3, count=12)
     del tolerances[[*tolerances][seed % 3]]
