@@ -6,7 +6,7 @@ from gmmnet.deciding.margin.boxes import Surroundings
 from gmmnet.deciding.margin.surface import Surface, posteriors, total
 
 LEAD = 1e-6  # by which a rival must win, in log-odds, so that rounding cannot give the label back
-_STAGES = ((8, 6), (3, 12))  # how many of a row's starts go on, and for how many steps
+_STAGES = ((12, 6), (3, 12))  # how many of a row's starts go on, and for how many steps
 _AIMED_STEPS = 3  # which climb the starting component alone, before the rest of its class counts
 _SWEEPS = 2
 _STRIDES = np.array([1.0, 0.6, 0.3, 0.1])

@@ -17,9 +17,9 @@ from gmmnet.deciding.margin.surface import Surface, posteriors, total
 _FIRST_SHARE = 0.99  # of the distance to a known change
 _MOST_ROUNDS = 40
 _HALVINGS = 8  # for each row
-_SHRINKING = 0.3, 0.7  # powers of lead / (lead + shortfall): while pieces are halved, and afterwards
+_SHRINKING = 0.25, 0.5  # powers of lead / (lead + shortfall): while pieces are halved, and afterwards
 _NEGLIGIBLE = 20  # a component needs no better bound than 1 / (this times the size of its class)
-_WEIGHT_ROUNDS = 4
+_WEIGHT_ROUNDS = 7
 _SWEEPS = 4
 _STRIDES = np.array([0.0, 1.0, 0.6, 0.3, 0.12, 0.04])
 _SHORTEST_CHORD = 1e-3

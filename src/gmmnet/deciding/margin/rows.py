@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 _FARTHEST = 1000.0  # tolerances, or else
 _FARTHEST_EXTENTS = 10  # as many as take some cell so many times across the mixture, if that is more
-_CHUNK_VALUES = 2**20
+_CHUNK_VALUES = 2**21
 _STRETCHES = (1, 1 + 1e-4, 1 + 1e-2)  # of a change, until it survives being stored in the caller's table
 
 
