@@ -167,3 +167,18 @@ def test_a_wild_cell_is_proved_only_until_it_comes_back_inside_its_fences():
     mixture = with_blanking(plain, fences=[[0, -9, 9]])
     assert mixture.predict([[11, -3], [9, -3]]).tolist() == [0, 1]
     assert 1.99 < mixture.robustness([[11, -3]], {0: 1, 1: 0.1}).radius[0] < 2
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_no_grid_point_changes_a_proved_label_among_close_fences_and_codes(seed):
+    rng = np.random.default_rng(seed)
+    fences, codes = [[0, -1.5, 1.2], [1, -1, 2]], [{"code": 0.5, "columns": [0, 1]}]
+    mixture = with_blanking(random_mixture(seed, columns=3, classes=2), codes, fences)
+    rows = rng.normal(size=(40, 3))
+    result = mixture.robustness(rows, {0: 1, 1: 1})
+    check_witnesses(mixture, rows, {0: 1, 1: 1}, result)
+    for row, label, radius in zip(rows, mixture.predict(rows), result.radius, strict=True):
+        axes = [np.append(cell + radius * np.linspace(-1, 1, 25), 0.5) for cell in row[:2]]
+        axes = [axis[np.abs(axis - cell) <= radius] for axis, cell in zip(axes, row, strict=False)]
+        assert (mixture.predict(np.stack(np.meshgrid(*axes, row[2]), -1).reshape(-1, 3)) == label).all()
+    assert np.median(result.radius) > 0.2
