@@ -51,11 +51,12 @@ def test_a_budget_reaches_the_fit_and_show_gives_the_trade_off(command):
     printed = command(f"{line} 900 --target kind").out
     assert "of the 900 allowed" in printed
     assert "training error" in printed
-    table = command("show small.gmmnet").out.partition("held-out loss\n")[2].splitlines()
+    table = command("show small.gmmnet").out.partition("error  held-out loss\n")[2].splitlines()
     assert sorted(row.split()[0] for row in table) == ["diag", "full", "tied"]
     assert sum(row.endswith("chosen") for row in table) == 1
     assert "the smallest takes" in command(f"{line} 9 --target kind", status=2).err
-    assert "of the 900 allowed" in command(f"{line} 900 --ignore kind").out
+    assert "more for its code" in command(f"{line} 900 --ignore kind").out
+    assert "chosen" in command("show small.gmmnet").out.partition("bytes  held-out loss\n")[2]
 
 
 @pytest.mark.usefixtures("mixture")

@@ -1,12 +1,16 @@
 """An export is run before it is put in place, and its certificate states every condition that it has."""
 
+from functools import cache
+
 import numpy as np
 import pytest
 
 import export_runtimes as runtimes
 import gmmnet
+import reference
 from gmmnet import exporters
 from gmmnet.columns.warp import Warp, between_float32s
+from gmmnet.exporters.runtime import open_file
 from samples import mixed_mixture, random_mixture
 
 MIXTURE = random_mixture(0, 2, 3)
@@ -41,6 +45,28 @@ def test_a_cross_compiler_in_cc_is_passed_over(tmp_path, monkeypatch, caplog):
     monkeypatch.setenv("CC", f"{runtimes.program('avr-gcc')} -mmcu=atmega328p")
     gmmnet.export(gmmnet.compile(MIXTURE), tmp_path / "model.h")
     assert not caplog.text
+
+
+@cache
+def warped_far_from_zero():
+    rows = np.random.default_rng(0).normal(size=(5000, 3)) + 1000
+    return rows, gmmnet.MixtureDensity(1, warp=True).fit(rows).mixture_
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int16"])
+def test_no_cell_is_rounded_across_a_fitted_knot(dtype, tmp_path):
+    rows, mixture = warped_far_from_zero()
+    knots = np.column_stack([np.resize(warp.knots[2:-2], 20) for warp in mixture.header.columns.warps])
+    steps = np.r_[0, np.outer([-1, 1], 10.0 ** np.arange(-13, -3)).ravel()]
+    rows = np.vstack([rows, *(knots + step for step in steps)])
+    network, truth = gmmnet.compile(mixture, dtype=dtype), reference.log_joint(mixture, rows)
+    assert "knot" not in words(network.certificate)
+    with open_file(runtimes.exported(network, tmp_path / ("m.h" if dtype == "int16" else "m.onnx"))) as file:
+        outputs = file.run(rows.astype(np.float32))
+    if dtype == "int16":
+        assert ((outputs["low"] <= truth) & (truth <= outputs["high"])).all()
+    else:
+        assert np.abs(np.expm1(outputs["log_joint"] - truth)).max() <= network.certificate.delta
 
 
 @pytest.mark.parametrize("scale", [1e-30, 1e-3, 1, 1024, 1e9, -1e30])

@@ -157,6 +157,15 @@ def test_a_density_keeps_its_budget_and_still_flags(dtype, contaminated, tmp_pat
     assert network.outlier(fresh * [1, 1, -1, 1, -1, 1]).mean() > 0.7  # only the correlations are wrong
 
 
+def test_the_table_of_a_budget_has_each_models_error_on_held_out_rows():
+    """Only full covariances can see a correlation, and the sign of the product is nearly the best rule."""
+    X, y = table("full", 1500)
+    tried = device(MixtureClassifier(1, max_bytes=900, **QUICK).fit(X[:, :2], y))["tried"]
+    errors = {each["covariance_type"]: each["error"] for each in tried}
+    assert errors["full"] == pytest.approx(np.arctan(0.4) / np.pi, abs=0.03)
+    assert errors["diag"] == pytest.approx(0.5, abs=0.06)
+
+
 def test_level_names_count_towards_the_budget(tmp_path):
     codes = np.arange(800) % 20
     sizes = []

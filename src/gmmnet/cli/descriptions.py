@@ -136,7 +136,7 @@ def in_words(model: Model) -> list[str]:
     elif model.outlier_threshold is not None:
         lines.append(f"Outliers: {_NO_FLAGS}")
     if model.header.kind == "density":
-        return lines
+        return [*lines, *_budget_table(model)]
     if isinstance(model, Network):
         return [*lines, f"Classes: {listing([str(label) for label in model.classes.tolist()], _MOST_NAMES)}"]
     if model.header.kind == "clusters":
@@ -144,8 +144,12 @@ def in_words(model: Model) -> list[str]:
     priors, components = _class_totals(model)
     rows = zip(model.classes.tolist(), (f"{prior:.2%}" for prior in priors), components, strict=True)
     lines += ["", *grid([("class", "prior", "components"), *rows])]
-    tried = trade_off(model.metadata)
-    return [*lines, "", *grid(tried)] if tried else lines
+    return [*lines, *_budget_table(model)]
+
+
+def _budget_table(model: Model) -> list[str]:
+    tried, notes = trade_off(model.metadata)
+    return ["", *grid(tried), *(line for note in notes for line in wrapped(note))] if tried else []
 
 
 def _column_kinds(model: Model) -> Iterator[str]:

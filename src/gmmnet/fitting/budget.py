@@ -77,7 +77,8 @@ class TypeLimit(NoLimit):
 
     def notes(self, trial: Trial, mixture: Mixture) -> dict[str, Any]:
         asked = {"dtype": self.settings.device_dtype, "max_bytes": self.settings.max_bytes}
-        return {"device": asked | {"bytes": self.size, "snap": self.snap, "tried": []}}
+        code = sizes.code_size_of(mixture, self.settings.device_dtype)
+        return {"device": asked | {"bytes": self.size, "code_bytes": code, "snap": self.snap, "tried": []}}
 
 
 @dataclass
@@ -133,10 +134,13 @@ class ByteLimit(TypeLimit):
 
 def _entry(trial: Trial) -> dict[str, Any]:
     candidate, family = trial.candidate, trial.data.family
+    validation = trial.notes.get("validation") or {}
     return {
         "covariance_type": f"rank {candidate.rank}" if family is LOW_RANK else family.name,
         "components": np.sum(candidate.ladder[0]),
         "bytes": candidate.likely_bytes,
         "loss": None if math.isnan(trial.loss) else trial.loss,
+        "error": validation.get("error"),
+        "error_of": validation.get("of"),
         "chosen": False,
     }

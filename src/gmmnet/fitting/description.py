@@ -20,6 +20,10 @@ _REASONS = {
     "budget": "chosen with the covariance type by cross-validation, within the budget",
     "default": "the default for so few rows",
 }
+_TAUGHT_ERROR = (
+    "~ This model learnt from teachers that between them saw every row, so its error is an estimate: their "
+    "cross-validated error, or its own training error where it fits worse than they do."
+)
 
 
 def describe(metadata: Mapping[str, Any]) -> list[str]:
@@ -214,7 +218,8 @@ def _device(fit: Mapping[str, Any]) -> Iterator[str]:
     if device := fit.get("device"):
         budget = f", of the {device['max_bytes']:,} allowed" if device["max_bytes"] else ""
         size = f"{device['bytes']:,} bytes{budget}"
-        yield f"With dtype {device['dtype']}, the exact network's constants take {size}."
+        code = f" Allow {device['code_bytes']:,} more for its code." if device.get("code_bytes") else ""
+        yield f"With dtype {device['dtype']}, a C header's constants take {size}.{code}"
         if snap := device["snap"]:
             yield (
                 "The covariances were moved to those that int8 holds exactly, which took the training error "
@@ -222,22 +227,38 @@ def _device(fit: Mapping[str, Any]) -> Iterator[str]:
             )
 
 
-def trade_off(metadata: Mapping[str, Any]) -> list[tuple[str, ...]]:
-    """The models that a byte budget compared, as a table with a heading. Empty if there are none."""
+def trade_off(metadata: Mapping[str, Any]) -> tuple[list[tuple[str, ...]], list[str]]:
+    """The models that a byte budget compared, as a table with a heading, and any notes on it."""
     try:
+        tried = metadata["fit"]["device"]["tried"]
+        has_errors = any(each.get("error") is not None for each in tried)
+        is_estimate = [each.get("error_of") not in (None, "model") for each in tried]
         rows = [
             (
                 str(each["covariance_type"]),
                 f"{each['components']:,}",
                 f"{each['bytes']:,}",
-                "-" if each["loss"] is None else f"{each['loss']:.4f}",
+                *(["~" * is_rough + _figure(each["error"], ".1%")] if has_errors else []),
+                _figure(each["loss"], ".4f"),
                 "chosen" if each["chosen"] else "",
             )
-            for each in metadata["fit"]["device"]["tried"]
+            for each, is_rough in zip(tried, is_estimate, strict=True)
         ]
-    except (KeyError, TypeError, ValueError, OverflowError):
-        return []
-    return [("covariance", "components", "bytes", "held-out loss", ""), *rows] if rows else []
+    except (AttributeError, KeyError, TypeError, ValueError, OverflowError):
+        return [], []
+    heading = (
+        "covariance",
+        "components",
+        "bytes",
+        *["cross-validated error"] * has_errors,
+        "held-out loss",
+        "",
+    )
+    return [heading, *rows] if rows else [], [_TAUGHT_ERROR] * any(is_estimate)
+
+
+def _figure(value: float | None, form: str) -> str:
+    return "-" if value is None else format(value, form)
 
 
 def _outliers(fit: Mapping[str, Any]) -> Iterator[str]:

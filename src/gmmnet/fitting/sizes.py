@@ -32,6 +32,14 @@ def size_of(mixture: Mixture, dtype: str) -> int:
     return max(constant_bytes(network), network.parameters * network.dtype.itemsize)
 
 
+def code_size_of(mixture: Mixture, dtype: str) -> int | None:
+    """What its header says to allow besides."""
+    from gmmnet.compiler.driver import exact_network
+    from gmmnet.exporters.c.code_size import code_bytes
+
+    return code_bytes(exact_network(mixture, dtype))
+
+
 def sized(candidate: Candidate, counts: np.ndarray) -> Candidate:
     """With these counts, and the size of a model that is only started. A finished one's can differ."""
     data, size = candidate.data, math.inf

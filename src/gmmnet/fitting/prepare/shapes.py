@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from gmmnet.columns import Warp
+from gmmnet.columns.warp import between_float32s
 
 PIECES = 16
 _WILD_RANGES = 10  # a cell this many times the 5% to 95% range outside that range is wild
@@ -100,6 +101,7 @@ class Shape:
         gaps = np.minimum(np.diff(values, prepend=-np.inf), np.diff(values, append=np.inf))[chosen]
         knots = values[chosen] + _KNOT_OFFSET * gaps * np.where(chosen < tame[1], -1, 1)
         knots, first = np.unique(knots, return_index=True)
+        beside = values[chosen][first]
         heights, reach = heights[first], np.ptp(values[tame]) or np.ptp(values)
         rise, reach = np.ptp(heights), max(reach, 1e-9 * np.abs(knots).max())
         # Fresh rows go further down a long tail than these did, so there the gentle slope goes on a while.
@@ -108,7 +110,9 @@ class Shape:
             if climb / length < _LONG_TAIL * rise / reach and not self.is_wild[end]:
                 place = len(knots) if end else 0
                 knots = np.insert(knots, place, knots[end] + 2 * length)
+                beside = np.insert(beside, place, knots[place])
                 heights = np.insert(heights, place, heights[end] + 2 * climb)
+        knots = between_float32s(knots, beside)
         return Warp(
             np.r_[knots[0] - reach, knots, knots[-1] + reach],
             np.r_[heights[0] - rise, heights, heights[-1] + rise],
