@@ -58,7 +58,7 @@ def compiled_bytes(network, folder):
     "shape", ["diag", *(pytest.param(each, marks=pytest.mark.slow) for each in ("full", "tied"))]
 )
 def test_the_budget_goes_to_the_family_that_suits(shape):
-    fitted = MixtureClassifier(max_bytes=300, **QUICK).fit(*table(shape))
+    fitted = MixtureClassifier(max_bytes=350, **QUICK).fit(*table(shape))
     tried = device(fitted)["tried"]
     assert fitted.mixture_.covariance_type == shape
     assert fitted.score(*table(shape, seed=1)) > 0.8
@@ -164,6 +164,17 @@ def test_the_table_of_a_budget_has_each_models_error_on_held_out_rows():
     errors = {each["covariance_type"]: each["error"] for each in tried}
     assert errors["full"] == pytest.approx(np.arctan(0.4) / np.pi, abs=0.03)
     assert errors["diag"] == pytest.approx(0.5, abs=0.06)
+
+
+def test_a_small_budget_is_not_spent_on_warps():
+    frame, y = dirty_table()
+    small, large = (
+        MixtureClassifier(1, max_bytes=most, dtype="int16", **QUICK).fit(frame, y) for most in (600, 9000)
+    )
+    assert (bool(small.mixture_.header.columns.warps), bool(large.mixture_.header.columns.warps)) == (
+        False,
+        True,
+    )
 
 
 def test_level_names_count_towards_the_budget(tmp_path):

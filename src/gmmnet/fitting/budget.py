@@ -125,6 +125,7 @@ class ByteLimit(TypeLimit):
         settings = self.settings
         remedies = ["Raise max_bytes to that", "use fewer columns"]
         remedies += ["use a narrower dtype"] * (settings.device_dtype != "int8")
+        remedies += ["leave out warp"] * (settings.warp is True)
         remedies += ["leave the components to the search"] * (settings.n_components != "auto")
         return RefusalError(
             f"No model fits in {settings.max_bytes:,} bytes of {settings.device_dtype}: the smallest takes "

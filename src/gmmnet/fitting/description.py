@@ -146,7 +146,8 @@ def _advice(fit: Mapping[str, Any]) -> Iterator[str]:
     if amounts := fit.get("amount_columns"):
         named = [f"{name!r} in {unit!r}" if unit else repr(name) for name, unit in amounts]
         yield f"Read as numbers: {_listed(named)}."
-    if (names := fit.get("skewed_columns")) and not (fit["warped"] or fit.get("tuning") or "clusters" in fit):
+    is_settled = fit.get("warped") or fit.get("tuning") or "clusters" in fit or fit.get("device")
+    if (names := fit.get("skewed_columns")) and not is_settled:
         skewed = _listed(list(map(repr, names)))
         yield f"These columns are very skewed, so warp=True (--warp) would probably help: {skewed}."
 

@@ -24,6 +24,8 @@ from gmmnet.fitting.table.survey import SurveyedTable
 
 _FLAT_VARIANCE, _SLACK_VARIANCE = 1e-12, 1e-4  # in standard units
 
+_BUDGET_FOR_A_WARP = 1000  # bytes: it takes 400 to 700 of them, and components need the rest
+
 
 @dataclass(frozen=True)
 class ColumnRules:
@@ -172,7 +174,9 @@ def _encoder(
     )
     tame = replace(encoded, rows=blanking.without_wild(encoded.rows))
     shapes = {index: Shape.of(tame.rows[:, index], sample.weights) for index in columns.numeric}
-    is_warped = bool(columns.levels) and rules.warps_beside_text if is_auto(settings.warp) else settings.warp
+    has_room = settings.max_bytes is None or len(shapes) * _BUDGET_FOR_A_WARP <= settings.max_bytes
+    is_usual = bool(columns.levels) and rules.warps_beside_text and has_room
+    is_warped = is_usual if is_auto(settings.warp) else settings.warp
     # A found code may have been evidence of the class, as a top-coded amount is, and its blank keeps that.
     has_found_code = np.isin(encoded.rows, [*blanking.codes]).sum(axis=0)
     markable = [index for index in columns.numeric if is_warped or columns.levels or has_found_code[index]]
