@@ -239,8 +239,8 @@ def test_a_request_that_needs_two_changes_names_both():
 
 
 def test_a_staircase_that_no_float_carries_is_refused_with_its_figures():
-    with pytest.raises(gmmnet.RefusalError, match=r"70\d,\d{3} hidden units.*float64.*sigmoid"):
-        gmmnet.compile(standard_normal(64), "staircase", 0.1)
+    with pytest.raises(gmmnet.RefusalError, match=r"2,41\d,\d{3} hidden units.*float64.*sigmoid"):
+        gmmnet.compile(standard_normal(256), "staircase", 0.1)
 
 
 @pytest.mark.parametrize(("kind", "delta"), [("relu", 1e-9), ("staircase", 1e-4)])
