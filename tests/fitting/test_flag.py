@@ -93,6 +93,24 @@ def test_one_odd_group_does_not_set_the_threshold(caplog):
     assert density.outlier(rows[1200:] + 3).mean() > 0.9
 
 
+def test_two_groups_with_heavy_tails_do_not_hide_a_dead_sensor():
+    rng, people = np.random.default_rng(0), np.arange(20 * 200) // 200
+    rows = 4 + rng.normal(size=(len(people), 6))
+    rows[:400:8] += 2 * rng.normal(size=(50, 6))
+    density = MixtureDensity(1).fit(rows[:1400], groups=people[:1400])
+    assert is_about_one_percent(density.outlier(rows[1400:]))
+    assert density.outlier(rows[1400:] * [1, 1, 1, 1, 0, 0]).mean() > 0.9
+
+
+def test_a_pairing_of_words_that_never_occurs_is_flagged():
+    rng = np.random.default_rng(0)
+    pairs = np.array([["FR", "EUR"], ["JP", "JPY"], ["US", "USD"]])[rng.integers(3, size=300)]
+    rows = np.column_stack([pairs, rng.choice(["web", "shop"], 300)])
+    density = MixtureDensity().fit(rows)
+    assert not density.outlier(rows).any()
+    assert density.outlier(np.array([["FR", "JPY", "web"], ["US", "EUR", "shop"]])).all()
+
+
 @pytest.fixture(scope="module")
 def two_classes():
     rng, labels = np.random.default_rng(0), np.arange(11_000) % 2

@@ -34,6 +34,7 @@ _FITTED_ROWS, _SURE_RANK = 40, 10
 _FEW_SHARE, _FEW_SPARE, _MOST_FEW_SHARE = 0.01, 5, 0.025
 _FAR_GAP, _FAR_DEPTHS = 12, 2.5  # in log-density, and times the depth of the gap's top below the median
 _FEWEST_GROUPS, _GROUP_TAIL_SHARE, _ODD_DEPTHS = 4, 0.02, 3
+_LARGE_GROUP = 50  # rows
 _AMPLE_ROWS = 2000  # of which a warp hardly feels any one
 _ANCHOR_ROWS, _CLASS_ANCHOR_ROWS = 2500, 25
 _MOST_SLIPS = 3  # rows; any more are a heavy tail
@@ -72,7 +73,11 @@ def calibrate(trial: Trial, mixture: Mixture, by_class: bool = True) -> Threshol
     if pairs:  # the training rows then give only a ceiling
         margins = np.hstack([_Anchors.of(data, training).margins(held.log_joint) for training, held in pairs])
         weights = np.concatenate([held.batch.weights for _, held in pairs])
-        cuts = np.minimum(cuts, _cuts(margins, weights, unit, shares))
+        fresh = _cuts(margins, weights, unit, shares)
+        if data.batch.groups is not None:
+            groups = np.concatenate([np.asarray(held.batch.groups) for _, held in pairs])
+            fresh = np.maximum(fresh, _typical_group_cuts(margins, weights, groups, unit, shares))
+        cuts = np.minimum(cuts, fresh)
     classes = (anchors.by_class, cuts[1]) if by_class else ()
     return _on_curve(ThresholdCurve(shares, anchors.overall + cuts[0], *classes), share)
 
@@ -152,6 +157,24 @@ def _odd_groups(data: Prepared, pairs: list[_ScoredFold]) -> np.ndarray:
             len(odd),
         )
     return odd
+
+
+def _typical_group_cuts(
+    margins: np.ndarray, weights: np.ndarray, groups: np.ndarray, unit: float, shares: np.ndarray
+) -> np.ndarray | float:
+    """(2, m) cuts that a few groups reach with their own rows, so that no one or two heavy tails decide.
+
+    A group that is low as a whole is another matter, since new ones will be too. The cuts stay well under it.
+    """
+    names, sizes = np.unique(groups, return_counts=True)
+    members = [groups == name for name in names[sizes >= _LARGE_GROUP]]
+    if len(members) < _FEWEST_GROUPS:
+        return -np.inf
+    own = np.sort([_cuts(margins[:, each], weights[each], unit, shares) for each in members], axis=0)
+    lowest = np.min([np.median(margins[:, each], axis=1) for each in members], axis=0)
+    return np.minimum(
+        own[min(2, (len(members) - 1) // 2)], (2 * lowest - np.median(margins, axis=1))[:, None]
+    )
 
 
 class _Anchors(NamedTuple):

@@ -186,8 +186,12 @@ def count_ladder(candidate: Candidate, most: int | None) -> list[np.ndarray]:
     rungs = _CLASSIFIER_LADDER if len(rows) > 1 else _DENSITY_LADDER
     top = int(most or rungs[-1])
     grid, last, ladder = grid_for(candidate), 0, []
+    affordable = rows // grid.rows_per_component
+    if not len(data.scaling.modelled):  # words have no covariance to overfit, and each copy of a row counts
+        copies = np.bincount(data.batch.classes + 1, data.batch.weights)[1:] / data.row_weight
+        affordable = np.minimum(copies // grid.rows_per_component, rows).astype(int)
     for rung in (*rungs, *(rungs[-1] * 2**step for step in range(1, top.bit_length()))):
-        counts = np.clip(rows // grid.rows_per_component, 1, min(rung, top))
+        counts = np.clip(affordable, 1, min(rung, top))
         total = int(counts.sum())
         size = 8 * data.matrix_values(total, grid.most_rank)
         if total == last or (last and size > _MAX_SEARCHED_BYTES):

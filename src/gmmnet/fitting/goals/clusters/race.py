@@ -22,7 +22,7 @@ from gmmnet.fitting.table.batches import Batch
 SMALL_TABLE = 1000  # rows; past it, the differences that matter grow in proportion
 _FIRST_LEG, _LONGEST_LEG = 3, 12  # steps of EM between two looks at the field
 _HORIZON = 30  # a candidate stops if it would not catch the leader in so many more steps like its last
-_COSTLY_HORIZON = 8
+_COSTLY_HORIZON = 4
 _FEW_BLANKS, _BLANK_WORK = 2, 5e4  # in a row, and squared and summed over the rows
 _SETTLED_GAIN = 0.002  # in the log-likelihood of a small table
 _ITERATIONS = 10  # times max_iter

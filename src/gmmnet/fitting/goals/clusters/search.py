@@ -85,7 +85,10 @@ class _Search:
             nearby = [
                 each for each in self._groupings.around(leader.log_joint(rows)) if each.count in self._counts
             ]
-            self._enter([model for model in self._models if self._is_cheap or self._has_hope(model)], nearby)
+            models = [model for model in self._models if self._is_cheap or self._has_hope(model)]
+            if is_costly(self._data, leader.model):  # it would take long to learn its covariances again
+                models = [model for model in models if model != leader.model]
+            self._enter(models, nearby)
             restarted |= self._restart_finalists(restarted)
 
     def _restart_finalists(self, done: set[Candidate]) -> set[Candidate]:
