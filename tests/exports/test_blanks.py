@@ -124,13 +124,13 @@ def test_verify_tries_blanks(suffix, tmp_path):
     assert not gmmnet.verify(mixture, path).passed
 
 
-def test_a_table_with_blanks_earns_a_hint(caplog):
+def test_a_network_with_fewer_blanks_than_training_had_earns_a_hint(caplog):
     mixture = random_mixture(0, metadata={"fit": {"missing_cells": 4}})
     with caplog.at_level(logging.INFO, "gmmnet"):
-        gmmnet.compile(mixture, blanks=1), gmmnet.compile(random_mixture(0))
+        assert (gmmnet.compile(mixture).most_blanks, gmmnet.compile(random_mixture(0)).most_blanks) == (1, 0)
         assert not caplog.records
-        gmmnet.compile(mixture)
-    assert "set blanks" in caplog.text
+        gmmnet.compile(mixture, "sigmoid")
+    assert "blanks set to 1" in caplog.text
 
 
 @pytest.mark.parametrize(

@@ -22,7 +22,7 @@ MIXTURE = mixed_mixture(0, 0, (6, 2)).replace(
 def test_an_onnx_file_lists_the_levels(tmp_path):
     model = onnx.load(runtimes.exported(gmmnet.compile(MIXTURE), tmp_path / "model.onnx"))
     stated = {entry.key: json.loads(entry.value) for entry in model.metadata_props}
-    assert stated["levels"] == {"tree": TEXTS, "flag": [True, 7]}
+    assert stated["levels"] == {"tree": [text or "" for text in TEXTS], "flag": [True, 7]}
     assert stated["described"]["levels"] == LEVELS
 
 

@@ -11,6 +11,7 @@ from sklearn.metrics import adjusted_rand_score
 import gmmnet
 from gmmnet.columns import Columns
 from gmmnet.fitting.prepare.wild import WildRules, find_blanking
+from gmmnet.fitting.table import reservoir
 from gmmnet.fitting.table.batches import Batch
 
 
@@ -131,3 +132,16 @@ def test_only_the_notice_quotes_a_wild_cell(caplog, tmp_path):
     gmmnet.save(fitted.mixture_, tmp_path / "m.gmmnet")
     for content in ((tmp_path / "m.gmmnet").read_bytes(), pickle.dumps(fitted)):
         assert not any(form in content for form in (b"78051120", X[5, 2].tobytes(), X[5, 2].tobytes()[::-1]))
+
+
+@pytest.mark.slow
+def test_rows_outside_the_sample_count_too(monkeypatch):
+    monkeypatch.setattr(reservoir, "capacity", lambda _width: 300)
+    rng, y = np.random.default_rng(0), np.arange(20_000) % 2
+    X = rng.normal(size=(20_000, 4)) + y[:, None]
+    X[rng.random(20_000) < 0.1, 0] = -999
+    X[12_345] = -999, np.nan, 1e9, 0
+    model = classifier(X, y)
+    assert model.metadata["fit"]["most_blanks"] == 3
+    assert model.metadata["fit"]["wild_cells"] == [{"column": 2, "share": 0}]
+    np.testing.assert_allclose(model.means, [[0] * 4, [1] * 4], atol=0.05)
