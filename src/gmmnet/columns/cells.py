@@ -51,7 +51,7 @@ def plain(cell: Any) -> str | int | float | None:
 
 def as_dicts(X: Any) -> Sequence[Mapping[Any, Any]] | None:
     """A dict is one row, and a list of dicts is a table. None for anything else."""
-    if isinstance(X, Mapping):
+    if isinstance(X, Mapping) and not hasattr(X, "tocsr"):  # one of SciPy's sparse matrices is a dict too
         return [X]
     if not (isinstance(X, list | tuple) and X and isinstance(X[0], Mapping)):
         return None

@@ -1,4 +1,4 @@
-"""The shape of a numeric column: which of its cells are wild, and the warp that makes it near to Gaussian."""
+"""The shape of a numeric column: its skew, and the warp that makes it near to Gaussian."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,8 +10,7 @@ from gmmnet.columns import Warp
 from gmmnet.columns.warp import between_float32s
 
 PIECES = 16
-_WILD_RANGES = 10  # a cell this many times the 5% to 95% range outside that range is wild
-_SLIP_GAP = 5  # and a slip, if it lies this many times as far from the median as the next value in
+_REMOTE_RANGES = 10  # a value this many times the 5% to 95% range outside that range is remote
 _RANK_LIMIT = 0.002  # the heights stop at the Gaussian's quantile for this share
 _KNOT_OFFSET = 1 / 64  # of the gap to the next value
 _SKEWED = 2.0
@@ -31,51 +30,26 @@ class Shape:
         values, members = np.unique(cells[filled], return_inverse=True)
         return Shape(values, np.bincount(members, weights[filled]) / (weights[filled].sum() or 1))
 
-    def within(self, low: float, high: float) -> "Shape":
-        kept = (self.values >= low) & (self.values <= high)
-        return self if kept.all() else Shape(self.values[kept], self.shares[kept] / self.shares[kept].sum())
-
-    def widened(self, lowest: float, highest: float) -> "Shape":
-        """With the whole table's extremes, which the sample may lack."""
-        if not len(self.values):
-            return self
-        below, above = [lowest] * int(lowest < self.values[0]), [highest] * int(highest > self.values[-1])
-        return Shape(np.r_[below, self.values, above], np.pad(self.shares, (len(below), len(above))))
-
     @cached_property
-    def fences(self) -> tuple[float, float]:
-        """Where one value fills nine tenths of the column, the range is that of the others."""
+    def is_remote(self) -> np.ndarray:
+        """For each value, whether it lies far out in a heavy tail.
+
+        Where one value fills nine tenths of the column, the usual range is that of the others.
+        """
         if len(self.values) < 3:
-            return -np.inf, np.inf
+            return np.zeros(len(self.values), bool)
         low, high = self.values[_quantiles(self.shares, np.array([0.05, 0.95]))]
         if low == high:
             others = self.values[_quantiles(self._without_mode, np.array([0.25, 0.75]))]
             low, high = min(low, others[0]), max(high, others[1])
         with np.errstate(over="ignore"):
-            return low - _WILD_RANGES * (high - low), high + _WILD_RANGES * (high - low)
-
-    @property
-    def slip_fences(self) -> tuple[float, float]:
-        """As `fences`, but beyond any heavy tail: only values past a wide gap are outside."""
-        if not self.is_wild.any():
-            return -np.inf, np.inf
-        middle = int(_quantiles(self.shares, np.array(0.5)))
-        ends = []
-        for outwards, beyond in ((slice(middle, None, -1), -np.inf), (slice(middle, None), np.inf)):
-            values, is_wild = self.values[outwards], self.is_wild[outwards]
-            distances = np.abs(values / 2 - values[0] / 2)
-            jumps = np.flatnonzero(is_wild[1:] & (distances[1:] / _SLIP_GAP > distances[:-1]))
-            ends.append(values[jumps[0]] / 2 + values[jumps[0] + 1] / 2 if len(jumps) else beyond)
-        return ends[0], ends[1]
-
-    @property
-    def is_wild(self) -> np.ndarray:
-        return (self.values < self.fences[0]) | (self.values > self.fences[1])
+            reach = _REMOTE_RANGES * (high - low)
+            return (self.values < low - reach) | (self.values > high + reach)
 
     @property
     def is_skewed(self) -> bool:
-        """Leaving wild cells aside, and columns that are little more than flags."""
-        values, shares = self.values[~self.is_wild], self.shares[~self.is_wild]
+        """Leaving remote values aside, and columns that are little more than flags."""
+        values, shares = self.values[~self.is_remote], self.shares[~self.is_remote]
         if len(values) <= PIECES:
             return False
         offsets = (values - np.average(values, weights=shares)) / np.ptp(values)
@@ -91,9 +65,8 @@ class Shape:
         if len(chosen) <= pieces // 2 + 1:
             spare = np.linspace(0, 1, pieces + 2 - len(chosen))
             chosen = np.union1d(chosen, _quantiles(self._without_mode, spare))
-        tame = np.flatnonzero(~self.is_wild)[
-            [0, -1]
-        ]  # a wild cell gets a piece of its own, and squeezes no other
+        # Remote values get a piece of their own, and squeeze no other.
+        tame = np.flatnonzero(~self.is_remote)[[0, -1]]
         chosen = np.union1d(chosen, [0, *tame, len(values) - 1])
         ranks = np.clip((self.shares.cumsum() - self.shares / 2)[chosen], _RANK_LIMIT, 1 - _RANK_LIMIT)
         heights = ndtri(ranks) + 0.01 * np.arange(len(chosen))
@@ -107,7 +80,7 @@ class Shape:
         # Fresh rows go further down a long tail than these did, so there the gentle slope goes on a while.
         for end, inner in ((0, 1), (-1, -2)) if len(knots) > PIECES // 2 else ():
             length, climb = knots[end] - knots[inner], heights[end] - heights[inner]
-            if climb / length < _LONG_TAIL * rise / reach and not self.is_wild[end]:
+            if climb / length < _LONG_TAIL * rise / reach and not self.is_remote[end]:
                 place = len(knots) if end else 0
                 knots = np.insert(knots, place, knots[end] + 2 * length)
                 beside = np.insert(beside, place, knots[place])

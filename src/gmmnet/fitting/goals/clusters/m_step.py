@@ -216,7 +216,7 @@ def _rounding_steps(data: Prepared) -> np.ndarray:
     shapes, rows = list(data.shapes.values()), data.counted_rows
     steps = np.zeros(len(data.scaling.modelled))
     for place, index in enumerate(data.scaling.modelled):
-        values = shapes[index].values[~shapes[index].is_wild]
+        values = shapes[index].values[~shapes[index].is_remote]
         if 1 < len(values) <= rows / _TIED_ROWS:
             steps[place] = np.quantile(np.diff(values), 0.5, method="lower")
     return steps
