@@ -3,8 +3,8 @@
     python benchmarks/frames.py FOLDER [FOLDER ...] [--cache DIR]
 
 A FOLDER holds one folder for each table, with train.csv and test.csv, which may be gzipped. The label is the
-last column. Every model is at its defaults. gmmnet gets the frame as `read_csv` gives it. The peers cannot
-take that, so their text is made categorical beforehand, and that time is not counted.
+last column. Every model is at its defaults. All start from the frame as `read_csv` gives it, so the peers'
+time includes making its text categorical. With --categories, all start from a frame in which that is done.
 """
 
 import argparse
@@ -26,7 +26,7 @@ import gmmnet
 
 _SECONDS_EACH = 0.1  # a contestant runs again until it has had this long, in at least three turns
 
-Scorer = Callable[[pd.DataFrame], Callable[[], Any]]  # prepares a frame, and gives the call to time
+Scorer = Callable[[pd.DataFrame], Any]
 
 
 def read(folder: Path, part: str) -> tuple[pd.DataFrame, np.ndarray]:
@@ -36,11 +36,12 @@ def read(folder: Path, part: str) -> tuple[pd.DataFrame, np.ndarray]:
 
 
 def text_columns(X: pd.DataFrame) -> list[str]:
-    return [name for name in X if X[name].dtype.kind not in "if"]
+    return [name for name, dtype in X.dtypes.items() if dtype.kind not in "if"]
 
 
 def categorical(X: pd.DataFrame) -> pd.DataFrame:
-    return X.assign(**{name: X[name].fillna("").astype(str).astype("category") for name in text_columns(X)})
+    texts = {name: X[name].fillna("").astype(str).astype("category") for name in text_columns(X)}
+    return X.assign(**texts) if texts else X
 
 
 def fit_catboost(X: pd.DataFrame, y: np.ndarray) -> Any:
@@ -77,9 +78,7 @@ def onnx_scorer(mixture: gmmnet.Mixture) -> Scorer:
     with tempfile.TemporaryDirectory() as folder:
         gmmnet.export(network, Path(folder, "model.onnx"), verify=False)
         session = onnxruntime.InferenceSession(Path(folder, "model.onnx").read_bytes(), options)
-    return lambda X: (
-        lambda: session.run(["probabilities"], {"X": np.asarray(network.encode(X), network.dtype)})
-    )
+    return lambda X: session.run(["probabilities"], {"X": np.asarray(network.encode(X), network.dtype)})
 
 
 def best_times(calls: dict[str, Callable[[], Any]]) -> dict[str, float]:
@@ -97,17 +96,19 @@ def race(folder: Path, options: argparse.Namespace, cache: Path) -> dict[int, di
     mixture, catboost, lightgbm = (
         fitted(fit, folder, cache) for fit in (fit_gmmnet, fit_catboost, fit_lightgbm)
     )
+    as_needed = (lambda X: X) if options.categories else categorical
     scorers: dict[str, Scorer] = {
-        "gmmnet": lambda X: partial(mixture.predict_proba, X, n_jobs=1),
-        "CatBoost": lambda X: partial(catboost.predict_proba, categorical(X), thread_count=1),
-        "LightGBM": lambda X: partial(lightgbm.predict_proba, categorical(X)),
+        "gmmnet": partial(mixture.predict_proba, n_jobs=1),
+        "CatBoost": lambda X: catboost.predict_proba(as_needed(X), thread_count=1),
+        "LightGBM": lambda X: lightgbm.predict_proba(as_needed(X)),
     }
     if options.onnx:
         scorers["ONNX"] = onnx_scorer(mixture)
     X = read(folder, "test")[0]
     X = X.sample(max(options.rows), replace=True, random_state=0, ignore_index=True)
+    X = categorical(X) if options.categories else X
     return {
-        count: best_times({name: scorer(X[:count].copy()) for name, scorer in scorers.items()})
+        count: best_times({name: partial(scorer, X[:count].copy()) for name, scorer in scorers.items()})
         for count in options.rows
     }
 
@@ -120,6 +121,7 @@ def main() -> None:
     parser.add_argument("--tables", nargs="+", help="only those of these names")
     parser.add_argument("--rows", nargs="+", type=int, default=[1, 256, 20_000])
     parser.add_argument("--onnx", action=argparse.BooleanOptionalAction, default=True)
+    parser.add_argument("--categories", action="store_true")
     parser.add_argument("--cache", type=Path, help="a folder in which fitted models are kept between runs")
     options = parser.parse_args()
     logging.disable()

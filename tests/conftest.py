@@ -8,6 +8,7 @@ import pytest
 
 import gmmnet
 from gmmnet.scoring import choice
+from samples import mixed_mixture
 
 # Both runtimes report usage by default. OpenVINO falls back to a stub if its telemetry cannot be imported.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
@@ -21,6 +22,7 @@ def scoring_kernels():
         patch.setenv("GMMNET_BACKEND", "simd")
         for dtype in (np.float32, np.float64):
             gmmnet.Mixture([1], [[0, 0]], [[1, 1]]).predict(np.array([[0, np.nan]], dtype))
+        mixed_mixture(0).predict([[0, 0, 0, 0, 0]])
     yield
     assert choice.simd("backend"), "A kernel failed to build, so tests that asked for it ran on NumPy."
 

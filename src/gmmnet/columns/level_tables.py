@@ -34,7 +34,8 @@ class LevelTables:
         """(r, m) places in `padded`, for model rows, whose last m cells are codes."""
         space = space_of(rows)
         codes = space.cast(rows[:, rows.shape[1] + 1 - len(self.bounds) :], np.int64)
-        return space.xp.where(codes < 0, int(self.bounds[-1]), codes + space.cast(self.bounds[:-1], np.int64))
+        places = codes + space.cast(self.bounds[:-1], np.int64)
+        return space.xp.where(none, int(self.bounds[-1]), places) if (none := codes < 0).any() else places
 
     def draw(self, components: np.ndarray, generator: np.random.Generator) -> np.ndarray:
         """(r, m) codes, each row from the given component."""

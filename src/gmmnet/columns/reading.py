@@ -164,13 +164,13 @@ class OtherValues:
 
 def read_columns(rules: Sequence[Rule], columns: Sequence[Any]) -> np.ndarray:
     """(rows, width) encoded, from what `cells.split` gives. Each distinct text is read once."""
-    others = OtherValues()
-    encoded = [
-        others.codes(rule, cells.coded(column, rule.name)) if rule.levels else rule.of_python(column)
-        for rule, column in zip(rules, columns, strict=True)
-    ]
+    others, encoded = OtherValues(), np.empty((0, 0))
+    for index, (rule, column) in enumerate(zip(rules, columns, strict=True)):
+        own = others.codes(rule, cells.coded(column, rule.name)) if rule.levels else rule.of_python(column)
+        encoded = encoded if index else np.empty((len(rules), len(own)))
+        encoded[index] = own
     others.announce()
-    return np.stack(encoded).T  # column by column, as they came and as the kernels read them
+    return encoded.T  # column by column, as they came and as the kernels read them
 
 
 def read_records(rules: Sequence[Rule], records: Sequence[Sequence[Any]]) -> np.ndarray:

@@ -10,7 +10,7 @@ import numpy as np
 
 from gmmnet.base import logspace
 from gmmnet.base.spaces import HOST, ArraySpace, precision_of
-from gmmnet.base.threads import check_jobs
+from gmmnet.base.threads import check_jobs, in_order
 from gmmnet.columns import Columns
 from gmmnet.components import Components
 from gmmnet.covariance import LOW_RANK
@@ -22,6 +22,7 @@ from gmmnet.scoring.screen import Screen
 from gmmnet.scoring.squares import Squares
 
 _BATCH_CELLS = 2**21  # of input and output together; no copy is larger than a batch
+_CACHED_CELLS, _LEAST_BATCH_ROWS = 2**17, 1024  # for rows that pass through several steps
 # Inside these bounds, products of two deviations and their sums are far from the ends of float32's range.
 _FLOAT32_SCALE, _FLOAT32_MEAN = 1e12, 1e30
 
@@ -162,22 +163,30 @@ class Scorer:
         keeps_wild: bool = False,
     ) -> Any:
         self._check(rows, n_jobs)
-        results, size = self._space.empty((len(rows), width), self._dtype), self._batch_rows
-        for start in range(0, len(rows), size):
-            batch = rows[start : start + size]
-            batch, log_jacobian = self._model_rows(batch, keeps_wild, first + start, job or len(rows), n_jobs)
-            if (
-                log_jacobian is not None and self._precision == np.float32
-            ):  # which a finite cell must not leave
-                batch = self._space.xp.clip(batch, -_FLOAT32_MEAN, _FLOAT32_MEAN)
+        results, job = self._space.empty((len(rows), width), self._dtype), job or len(rows)
+        # Model rows are made a few at a time, to stay in the cache, so each thread takes a batch of its own.
+        is_staged = self._compiled is not False and not self._columns.is_plain
+        size = self._batch_rows
+        if is_staged:
+            size = min(size, max(_CACHED_CELLS // self._columns.width, _LEAST_BATCH_ROWS))
+
+        def score(start: int) -> None:
+            own, place = slice(start, start + size), first + start
+            batch, log_jacobian = self._model_rows(rows[own], keeps_wild, place, job, n_jobs)
+            if log_jacobian is not None and self._precision == np.float32:
+                batch = self._space.xp.clip(
+                    batch, -_FLOAT32_MEAN, _FLOAT32_MEAN
+                )  # a finite cell must stay so
             batch = self._space.cast(batch, self._precision)
             if is_relative and len(self._common_columns):
                 batch = self._without_common_term(batch)
-            self._score_batch(
-                batch, first + start, job or len(rows), output, results[start : start + size], n_jobs
-            )
+            self._score_batch(batch, place, job, output, results[own], n_jobs)
             if log_jacobian is not None and not is_relative:
-                results[start : start + size] += self._space.cast(log_jacobian, self._dtype)[:, None]
+                results[own] += self._space.cast(log_jacobian, self._dtype)[:, None]
+
+        starts = range(0, len(rows), size)
+        for _ in in_order(score, starts, n_jobs) if is_staged else map(score, starts):
+            pass
         return results
 
     @choice.falls_back
@@ -225,9 +234,10 @@ class Scorer:
         kernel = self._simd if self._is_built else self._compiled_for(job, has_blanks=False)
         left: Any = kernel.fill(scores, rows, output, n_jobs) if kernel else slice(None)
         if not kernel or len(left):
-            self._columns.refuse_infinity(rows, first)
+            if space.xp.isinf(others := rows[left]).any():
+                self._columns.refuse_infinity(rows, first)
             backend = (kernel and self._compiled_for(len(left), has_blanks=True)) or self._plain
-            joint = space.cast(backend.log_joint(rows[left], n_jobs), self._precision)
+            joint = space.cast(backend.log_joint(others, n_jobs), self._precision)
             scores[left] = _REDUCTIONS[output](joint, space.xp)
         if scores is not results:
             results[...] = space.cast(scores, self._dtype)
@@ -275,8 +285,8 @@ class Scorer:
         """A row far off in a common column adds one huge term to all scores, which rounds their gaps away."""
         xp, columns = self._space.xp, self._common_columns
         cells, means = rows[:, columns], self._space.cast(self._components.means[0, columns], self._precision)
-        if not ((cells != means) & xp.isfinite(cells)).any():
+        if not ((cells != means) & ~xp.isinf(cells)).any():
             return rows
         rows = xp.asarray(rows, copy=True)
-        rows[:, columns] = xp.where(xp.isfinite(cells), means, cells)
+        rows[:, columns] = xp.where(xp.isinf(cells), cells, means)  # a blank too, which would be slow
         return rows

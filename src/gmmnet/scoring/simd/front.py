@@ -16,6 +16,7 @@ from gmmnet.scoring.simd.packing import plain
 from gmmnet.scoring.simd.vectors import (
     TILE_BYTES,
     bits,
+    count_bits,
     fill_tile,
     load_tile,
     pointer,
@@ -24,8 +25,11 @@ from gmmnet.scoring.simd.vectors import (
     store,
     where,
 )
+from gmmnet.scoring.simd.whitening import fill_four
 
 _LANES = TILE_BYTES // 8
+_BLOCK_ROWS = 512  # taken a column at a time, so that memory is read in long runs
+_ROUNDER = 1.5 * 2.0**52  # adding it leaves no digit after the point
 _CELL_OPERATIONS = 64  # a cell costs about as much as this many multiplications in the scoring kernel
 
 
@@ -66,58 +70,53 @@ class ModelRows:
     ) -> tuple[np.ndarray, np.ndarray] | None:
         """As `Columns.model_rows`, for float64 rows. None if a cell is infinite, or is no code."""
         front, count = self._open if keeps_wild else self._fenced, len(rows)
-        # Columns lie one after another, as tiles do. The last two hold the common term, and scratch.
-        held = np.empty((len(front.sources) + 2, count + -count % _LANES))
+        # Columns lie one after another, as tiles do. The last holds the common term.
+        held = np.empty((len(front.sources) + 1, count + -count % _LANES))
         pieces = cut_rows(count, _CELL_OPERATIONS * len(held), n_jobs)
         faults = in_order(lambda piece: _fill(rows[piece], front, held, piece.start), pieces, n_jobs)
-        return None if sum(faults) else (held[:-2, :count].T, held[-2, :count])
+        return None if sum(faults) else (held[:-1, :count].T, held[-1, :count])
 
 
 @Kernel
 def _fill(rows: Any, front: Any, held: Any, first: int) -> int:
     """Writes to `held[:, first:]`, and returns a count that is 0 unless some cell is at fault."""
-    step, width, faults = held.shape[1], rows.shape[1], 0
+    (row_bytes, column_bytes), step, faults = rows.strides, held.shape[1], 0
     numbers, codes = front.piece_bounds.size - 1, front.levels.shape[0]
-    for start in range(0, rows.shape[0], _LANES):
-        count, tile = min(_LANES, rows.shape[0] - start), pointer(held) + (first + start)
-        common = tile + front.sources.size * step
-        store(common, fill_tile(common, 0.0))
+    for block in range(0, rows.shape[0], _BLOCK_ROWS):
         for place in range(front.sources.size):
-            source, cells = pointer(front.sources)[place], tile + place * step
-            _copy(
-                step_bytes(pointer(rows), start * rows.strides[0] + source * rows.strides[1]),
-                rows.strides[0],
-                count,
-                cells,
-            )
-            if numbers <= place < numbers + codes:
-                faults += _to_entries(pointer(front.levels) + 4 * (place - numbers), count, cells, common)
-                continue
-            values = load_tile(cells)
-            faults += bits(values == np.inf) != 0 or bits(values == -np.inf) != 0
-            values = _blanked(values, front, source, width)
-            store(cells, values if place < numbers else where(values == values, fill_tile(cells, 0.0), 1.0))
-            if place < numbers:
-                bounds = pointer(front.piece_bounds) + place
-                _warp(
-                    pointer(front.pieces) + 4 * bounds[0],
-                    bounds[1] - bounds[0],
-                    count,
-                    cells,
-                    common,
-                    common + step,
-                )
+            source, bounds = pointer(front.sources)[place], pointer(front.piece_bounds) + place
+            for start in range(block, min(block + _BLOCK_ROWS, rows.shape[0]), _LANES):
+                tile = pointer(held) + (first + start)
+                cells, common = tile + place * step, tile + front.sources.size * step
+                if place == 0:
+                    store(common, fill_tile(common, 0.0))
+                given = step_bytes(pointer(rows), start * row_bytes + source * column_bytes)
+                values = _read(given, row_bytes, min(_LANES, rows.shape[0] - start), cells)
+                if numbers <= place < numbers + codes:
+                    faults += _to_entries(
+                        values, pointer(front.levels) + 4 * (place - numbers), cells, common
+                    )
+                    continue
+                faults += bits(values == np.inf) != 0 or bits(values == -np.inf) != 0
+                values = _blanked(values, front, source, rows.shape[1])
+                if place >= numbers:
+                    values = where(values == values, fill_tile(cells, 0.0), 1.0)
+                elif bounds[1] > bounds[0]:
+                    values = _warped(
+                        values, pointer(front.pieces) + 4 * bounds[0], bounds[1] - bounds[0], common
+                    )
+                store(cells, values)
     return faults
 
 
 @inline
-def _copy(source: Any, row_bytes: int, count: int, cells: Any) -> None:
+def _read(source: Any, row_bytes: int, count: int, spare: Any) -> Any:
     if count == _LANES and row_bytes == 8:
-        store(cells, load_tile(source))
-        return
-    store(cells, fill_tile(cells, 0.0))
+        return load_tile(source)
+    store(spare, fill_tile(spare, 0.0))
     for lane in range(count):
-        cells[lane] = read_unaligned(step_bytes(source, lane * row_bytes))
+        spare[lane] = read_unaligned(step_bytes(source, lane * row_bytes))
+    return load_tile(spare)
 
 
 @inline
@@ -130,29 +129,25 @@ def _blanked(values: Any, front: Any, column: int, width: int) -> Any:
 
 
 @inline
-def _warp(pieces: Any, size: int, count: int, cells: Any, common: Any, places: Any) -> None:
-    """A tile's pieces are found by counting the knots below, which has no branch to mispredict."""
-    if not size:
-        return
-    values, found = load_tile(cells), fill_tile(cells, 0.0)
+def _warped(values: Any, pieces: Any, size: int, common: Any) -> Any:
+    """Every lane visits every piece, and keeps the last that starts at or below it. So nothing branches."""
+    knots, heights, slopes, logs = fill_four(pieces, values)
     for index in range(1, size):
-        found = where(values < pieces[4 * index], found, 4.0 * index)
-    store(places, found)
-    for lane in range(count):
-        piece, cell = pieces + np.int64(places[lane]), cells[lane]
-        cells[lane] = piece[1] + piece[2] * (cell - piece[0])
-        places[lane] = piece[3]
-    warped = load_tile(cells)
-    store(cells, where(warped < -FARTHEST, -FARTHEST, where(warped > FARTHEST, FARTHEST, warped)))
-    store(common, load_tile(common) + where(values == values, load_tile(places), 0.0))
+        piece = pieces + 4 * index
+        is_below = values < piece[0]
+        knots, heights = where(is_below, knots, piece[0]), where(is_below, heights, piece[1])
+        slopes, logs = where(is_below, slopes, piece[2]), where(is_below, logs, piece[3])
+    store(common, load_tile(common) + where(values == values, logs, 0.0))
+    warped = heights + slopes * (values - knots)
+    return where(warped < -FARTHEST, -FARTHEST, where(warped > FARTHEST, FARTHEST, warped))
 
 
 @inline
-def _to_entries(levels: Any, count: int, cells: Any, common: Any) -> int:
-    faults = 0
-    for lane in range(count):
-        code = cells[lane] if cells[lane] == cells[lane] else levels[1]
-        faults += not (OTHER <= code < levels[0] and code == np.int64(code))
-        cells[lane] = levels[2] if code == OTHER else code
-        common[lane] += levels[3] if code == OTHER else 0.0
-    return faults
+def _to_entries(codes: Any, levels: Any, cells: Any, common: Any) -> bool:
+    """Returns whether any cell is no code."""
+    codes = where(codes == codes, codes, levels[1])
+    store(cells, where(codes == OTHER, levels[2], codes))
+    store(common, load_tile(common) + where(codes == OTHER, fill_tile(cells, levels[3]), 0.0))
+    whole = (codes + _ROUNDER) - _ROUNDER
+    valid = where(codes < levels[0], where(codes < OTHER, np.nan, whole), np.nan) == codes
+    return count_bits(bits(valid)) < _LANES

@@ -6,7 +6,7 @@ which the ordinary kernels run. All other rows go to the kernels that give each 
 
 import math
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -17,27 +17,38 @@ from gmmnet.scoring.simd.e_step_kernel import sum_complete_rows
 from gmmnet.scoring.simd.scattered import Conditioner
 from gmmnet.scoring.simd.score_kernel import CompleteScorer
 
+_MOST_KEPT, _KEPT_VALUES = 16, 2**21  # marginals that wait for the next batch, and their size in all
+
 
 class IncompleteRows:
     """A mixture, for rows that each have a missing cell and no infinite one. It works in float64."""
 
     def __init__(self, components: Components) -> None:
         self._components = components
+        count, width = components.means.shape
+        kept = min(_MOST_KEPT, _KEPT_VALUES // (1 + count * width**2))
+        self._marginal = lru_cache(kept)(lambda pattern: _Marginal(components, np.frombuffer(pattern, bool)))
 
     @cached_property
     def _conditioner(self) -> Conditioner:
         return Conditioner(self._components)
 
+    @cached_property
+    def _tallying(self) -> np.ndarray:
+        """Takes a row's n flags to words of 16 bits, and then to their count."""
+        places = np.arange(self._components.means.shape[1])
+        words = np.where(places // 16 == np.unique(places // 16)[:, None], 2 ** (places % 16), 0)
+        return np.vstack([words, np.ones(len(places))]).astype(np.float32)
+
     def is_built(self) -> bool:
         return self._conditioner.is_built()
 
     def log_joint(self, rows: np.ndarray, n_jobs: int | None) -> np.ndarray:
-        joint = np.empty((len(rows), self._components.class_count))
+        joint = np.empty((self._components.class_count, len(rows))).T  # which NumPy reduces far faster
         groups, others = self._group(rows)
         for group in groups:
-            joint[group] = _Marginal(self._components, np.isnan(rows[group[0]])).log_joint(
-                rows[group], n_jobs
-            )
+            marginal = self._marginal(np.isnan(rows[group[0]]).tobytes())
+            joint[group] = marginal.log_joint(rows[group], n_jobs)
         if len(others):
             joint[others] = self._conditioner.log_joint(rows[others], n_jobs)
         return joint
@@ -53,13 +64,10 @@ class IncompleteRows:
 
     def _group(self, rows: np.ndarray) -> tuple[list[np.ndarray], np.ndarray]:
         """The rows of each pattern that is worth a marginal, and the others, fewest missing cells first."""
-        missing = np.isnan(rows)  # never true of a code
-        counts, packed = np.count_nonzero(missing, axis=1), np.packbits(missing, axis=1)
-        keys = np.zeros((len(rows), math.ceil(packed.shape[1] / 8)), np.uint64)
-        keys.view(np.uint8)[:, : packed.shape[1]] = packed
-        order = np.lexsort((*keys.T, counts))
-        keys = keys[order]
-        starts = np.flatnonzero(np.append(True, (keys[1:] != keys[:-1]).any(axis=1)))
+        tallies = self._tallying @ np.isnan(rows[:, : self._tallying.shape[1]]).T.astype(np.float32)
+        keys, counts = tallies.astype(np.uint16), tallies[-1].astype(np.int64)
+        order = np.lexsort(keys)  # in linear time, for such short keys
+        starts = np.flatnonzero(np.append(True, np.diff(keys[:, order]).any(axis=0)))
         sizes = np.diff(starts, append=len(rows))
         is_common = self._is_worth_a_marginal(sizes, counts[order[starts]])
         groups = [
@@ -110,7 +118,7 @@ class _Marginal:
         if not len(self._kept):
             return segment_log_sum_exp(components.log_peaks[None], components.class_bounds)
         joint = np.empty((len(rows), components.class_count))
-        CompleteScorer(components, joint.dtype).fill(joint, self._observed_cells(rows), LOG_JOINT, n_jobs)
+        self._scorer.fill(joint, self._observed_cells(rows), LOG_JOINT, n_jobs)
         return joint
 
     def moments(self, table: WeightedRows, n_jobs: int | None) -> Moments:
@@ -131,6 +139,10 @@ class _Marginal:
         second = completion @ seen.second @ completion.swapaxes(1, 2)
         second[:, missing[:, None], missing] += mass[:, None, None] * root @ root.swapaxes(1, 2)
         return replace(seen, first=(completion @ seen.first[:, :, None])[:, :, 0], second=second)
+
+    @cached_property
+    def _scorer(self) -> CompleteScorer:
+        return CompleteScorer(self._components, np.dtype(np.float64))
 
     def _observed_cells(self, rows: np.ndarray) -> np.ndarray:
         return rows.take(self._kept, axis=1).astype(np.float64, copy=False)
