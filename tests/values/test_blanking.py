@@ -49,6 +49,7 @@ def test_the_density_counts_a_wild_cell_as_it_stands():
     np.testing.assert_allclose(mixture.score_samples(rows), truth, rtol=1e-9)
 
 
+@pytest.mark.slow
 def test_tensors_are_read_alike():
     torch = pytest.importorskip("torch")
     mixture = with_fences(PLAIN)
