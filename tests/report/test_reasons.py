@@ -1,13 +1,14 @@
 """The reasons for a row, and the ranking of the columns."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy.special import softmax
 from scipy.stats import norm
 
 import reference
-from gmmnet import Mixture, explaining
+from gmmnet import Mixture, MixtureClassifier, explaining
 from gmmnet.report import importance
 from gmmnet.report.absence import Absences
 from gmmnet.report.reasons import Reasoner
@@ -149,3 +150,14 @@ def test_a_row_has_the_same_reasons_alone_as_in_a_table():
     assert [(each.cell, each.amount) for each in together[7].drivers] == [
         (each.cell, each.amount) for each in alone.drivers
     ]
+
+
+def test_a_new_level_is_surprising_once_as_typed_and_a_wild_cell_is_no_reason():
+    rng = np.random.default_rng(0)
+    minutes, plan = rng.normal(200, 50, 3000), rng.choice(["yes", "no"], 3000)
+    frame = pd.DataFrame({"minutes": minutes, "charge": minutes / 6 + rng.normal(size=3000), "plan": plan})
+    model = MixtureClassifier(n_components=1, tune=False).fit(frame, minutes > 250).mixture_
+    rows = model.encode(pd.DataFrame({"minutes": [1e7, 200], "charge": [20, 33], "plan": ["no", "maybe"]}))
+    wild, new = Reasoner(model).reasons(rows, [{}, {"plan": "maybe"}])
+    assert [(each.cell.column, each.favours) for each in wild.drivers[:1]] == [("charge", 0)]
+    assert [cell.value for cell in (*wild.surprising, *new.surprising)] == ["10000000", "maybe (other)"]

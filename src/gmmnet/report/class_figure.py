@@ -51,7 +51,7 @@ def axis_names(scene: Scene) -> list[str]:
     if scene.plane.followed is None:
         return [name(column, 40) for column in range(scene.view.shape[1])]
     return [
-        f"Direction {number} (follows {name(column, 24)})"
+        f"Direction {number} (follows {name(column, 28).removesuffix(', warped')})"
         for number, column in enumerate(scene.plane.followed, 1)
     ]
 

@@ -18,7 +18,7 @@ _MOST_MULTIPLICATIONS = 2e10
 _FEWEST_GROUPING_ROWS = 50  # in fewer, columns would seem to repeat one another by chance
 _CUTS = np.arange(1, 10) / 10
 _FEWEST_BAND_ROWS = 10
-_LEAST_PULL = 0.06  # of the labels' spread, for a column's direction to be worth naming
+_LEAST_PULL = 0.04  # of the labels' spread, for a column's direction to be worth naming
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,6 @@ from functools import cached_property
 import numpy as np
 
 from gmmnet import explaining
-from gmmnet.columns.levels import OTHER
 from gmmnet.mixture import Mixture
 from gmmnet.report.absence import Absences
 from gmmnet.report.evaluation import predicted_indices
@@ -93,15 +92,17 @@ class Reasoner:
         )
 
     def reasons(
-        self, rows: np.ndarray, typed: Sequence[Typed] | None = None, *, is_bulk: bool = False
+        self, rows: np.ndarray, typed: Sequence[Typed] = (), *, is_bulk: bool = False
     ) -> list[Reason]:
         """For encoded rows. In bulk, only outliers are searched for surprising cells, which takes longest."""
         mixture, rows = self._mixture, self._mixture.finite_rows(rows)
-        labels, grades = predicted_indices(mixture, rows), self._norms.grades(rows)
+        tame = self._columns.blanking.without_wild(np.asarray(rows))  # a wild cell decides no label
+        labels, grades = predicted_indices(mixture, rows), self._norms.grades(tame)
         flagged = np.zeros(len(rows), bool) if mixture.outlier_threshold is None else mixture.outlier(rows)
         probabilities, rows = mixture.predict_proba(rows), np.asarray(rows)
+        texts = typed or [{}] * len(rows)
         searched = np.flatnonzero(flagged | (not is_bulk))
-        found, surprise = _surprises(mixture.likelihood_fit, rows[searched])
+        found, surprise = _surprises(mixture.likelihood_fit, rows[searched], [texts[at] for at in searched])
         surprising = dict(zip(searched.tolist(), found, strict=True))
         is_puzzling = flagged[searched] & np.array([not cells for cells in found], bool)
         puzzling = searched[is_puzzling]
@@ -112,9 +113,9 @@ class Reasoner:
 
         def cell(at: int, group: explaining.Group) -> Cell:
             """The first of the group's least ordinary cells."""
-            lead = max(group, key=lambda place: (abs(grades[at, place]), not math.isnan(rows[at, place])))
-            text = typed[at].get(self._columns.shown_name(lead)) if typed else None
-            return self._norms.cell(lead, float(rows[at, lead]), grades[at, lead], text)
+            lead = max(group, key=lambda place: (abs(grades[at, place]), not math.isnan(tame[at, place])))
+            text = texts[at].get(self._columns.shown_name(lead))
+            return self._norms.cell(lead, float(tame[at, lead]), grades[at, lead], text)
 
         def driver(at: int, group: explaining.Group, favours: int, points: float) -> Driver:
             lead = cell(at, group)
@@ -191,7 +192,8 @@ class Reasoner:
     def _mended_scores(self, rows: np.ndarray, chosen: np.ndarray) -> np.ndarray:
         """(rows,) outlier scores, with the chosen cells replaced by what the others lead one to expect."""
         fit, chosen = self._mixture.likelihood_fit, chosen & ~np.isnan(rows)
-        mended = explaining.filling(fit.components, fit.header.columns, _hidden(fit, rows, chosen), chosen)
+        hidden = np.where(chosen, np.nan, rows)
+        mended = explaining.filling(fit.components, fit.header.columns, hidden, chosen)
         return self._mixture.outlier_scores(self._columns.as_encoded(mended))
 
 
@@ -203,12 +205,9 @@ def _worth_naming(points: np.ndarray, backs: np.ndarray) -> list[int]:
     return [*backing[: MOST_DRIVERS - bool(opposing)], *opposing][:MOST_DRIVERS]
 
 
-def _hidden(mixture: Mixture, rows: np.ndarray, chosen: np.ndarray) -> np.ndarray:
-    is_level = np.isin(np.arange(rows.shape[1]), list(mixture.header.columns.levels))
-    return np.where(chosen, np.where(is_level, OTHER, np.nan), rows)
-
-
-def _surprises(mixture: Mixture, rows: np.ndarray) -> tuple[list[tuple[SurprisingCell, ...]], np.ndarray]:
+def _surprises(
+    mixture: Mixture, rows: np.ndarray, typed: Sequence[Typed]
+) -> tuple[list[tuple[SurprisingCell, ...]], np.ndarray]:
     """Each row's surprising cells, and (rows, columns) every cell's surprise.
 
     One wrong cell makes its neighbours look wrong too, so each is set aside before the next is sought.
@@ -216,7 +215,7 @@ def _surprises(mixture: Mixture, rows: np.ndarray) -> tuple[list[tuple[Surprisin
     columns, aside, active = mixture.header.columns, np.zeros(rows.shape, bool), np.arange(len(rows))
     bar = math.sqrt(2 * math.log(columns.width / _FALSE_SURPRISES))
     expected, first = explaining.expectations(mixture.components, columns, rows)
-    surprise = first
+    surprise, is_level = first, np.isin(np.arange(columns.width), list(columns.levels))
     found: list[list[int]] = [[] for _ in rows]
     for _ in range(_MOST_SURPRISES):
         is_past = surprise.max(axis=1) > bar
@@ -224,17 +223,20 @@ def _surprises(mixture: Mixture, rows: np.ndarray) -> tuple[list[tuple[Surprisin
         for row, position in zip(active, surprise.argmax(axis=1).tolist(), strict=True):
             found[row].append(position)
             aside[row, position] = True
-        rest = _hidden(mixture, rows[active], aside[active])
+        # No code stands for a level that is not known, so the expected one takes its place.
+        rest = np.where(aside[active], np.where(is_level, expected[active], np.nan), rows[active])
         expected[active], surprise = explaining.expectations(mixture.components, columns, rest)
+        surprise[aside[active]] = 0
 
     def cell(row: int, position: int) -> SurprisingCell:
         value, usual = rows[row, position], expected[row, position]
         # A latitude can be far off in its sixth digit.
         shared = math.log10(abs(usual)) - math.log10(abs(value - usual)) if usual not in (0, value) else 0
         digits = min(max(math.ceil(shared) + 2, _EXPECTED_DIGITS), 17)
+        name = columns.shown_name(position)
         return SurprisingCell(
-            columns.shown_name(position),
-            spell_cell(columns, position, value, max(digits, VALUE_DIGITS)),
+            name,
+            spell_cell(columns, position, value, max(digits, VALUE_DIGITS), typed[row].get(name)),
             spell_cell(columns, position, usual, digits),
         )
 
