@@ -1,6 +1,7 @@
 """gmmnet fit, and the forms of table through the whole command."""
 
 import csv
+import re
 from pathlib import Path
 
 import numpy as np
@@ -54,6 +55,23 @@ def test_a_density_flags_the_given_share_of_rows(command):
     rows = command("predict m.gmmnet t.npy").rows
     assert list(rows[0]) == ["log_density", "outlier"]
     assert np.mean([row["outlier"] == "true" for row in rows]) == pytest.approx(0.2, abs=0.02)
+
+
+def test_fit_prints_its_figures_beside_the_baseline_s_and_leaves_the_rest_to_show(command):
+    rng = np.random.default_rng(0)
+    is_rare = np.arange(1500) < 300
+    write("x,kind\n" + "".join(f"{rng.normal(2 * rare):.4f},{rare}\n" for rare in is_rare))
+    printed = command(f"fit t.csv --target kind -o m.gmmnet {QUICK}").out
+    figures = {
+        name: (float(own), float(base))
+        for name, own, base in re.findall(r"^(\D+?) +([\d.]+)%? +([\d.]+)%?$", printed, re.M)
+    }
+    # Gaussians two deviations apart, with these shares, have this Bayes error and ROC area.
+    assert figures["Error"] == (pytest.approx(11.2, abs=2), 20)
+    assert figures["ROC area"] == (pytest.approx(0.921, abs=0.02), 0.5)
+    assert figures["Log-loss"][1] == pytest.approx(-0.2 * np.log(0.2) - 0.8 * np.log(0.8), abs=0.002)
+    assert "Shrinkage" not in printed
+    assert "Shrinkage" in command("show m.gmmnet").out
 
 
 def test_blank_labels_are_counted_as_unlabelled_rows(command):

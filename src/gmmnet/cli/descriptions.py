@@ -7,9 +7,10 @@ import numpy as np
 
 from gmmnet.cli import cluster_words
 from gmmnet.cli.console import count, grid, wrapped
-from gmmnet.fitting.description import describe, trade_off
+from gmmnet.cli.validation_words import validation_lines
+from gmmnet.fitting.description import brief, describe, trade_off
 from gmmnet.mixture import Mixture
-from gmmnet.models import Model, fit_record, recorded_target
+from gmmnet.models import Model, recorded_target
 from gmmnet.network import Network
 from gmmnet.network.certificate import AnyCertificate, Certificate, IntervalCertificate
 from gmmnet.report import worth
@@ -38,7 +39,8 @@ def fit_summary(mixture: Mixture, is_brief: bool = True) -> list[str]:
     kind = "density" if mixture.header.kind == "density" else f"classifier of {classes}"
     kind = f"of {count(len(mixture.classes), 'cluster')}" if mixture.header.kind == "clusters" else kind
     heading = f"A mixture {kind}: {components} in {count(columns.width, 'column')}{categorical}."
-    return [heading, *describe(mixture.metadata), *_costs(mixture.header), *_validation(mixture)]
+    account = brief(mixture.metadata) if is_brief else describe(mixture.metadata)
+    return [heading, *account, *_costs(mixture.header), *validation_lines(mixture)]
 
 
 def _costs(header: "Header") -> list[str]:
@@ -49,32 +51,6 @@ def _costs(header: "Header") -> list[str]:
         for label, cost in zip(header.classes, header.costs, strict=True)
     ]
     return [f"Labels have the least expected cost, where missing {listing(pairs, _MOST_NAMES, str)}."]
-
-
-def _validation(mixture: Mixture) -> list[str]:
-    """A classifier's held-out figures beside the baseline's. Older models recorded only the log-loss."""
-    fit = fit_record(mixture)
-    try:
-        if found := fit.get("validation"):
-            rows, figures = (
-                found["rows"],
-                [
-                    ("Error", f"{found['error']:.2%}", f"{found['baseline_error']:.2%}"),
-                    ("Log-loss", f"{found['log_loss']:.4f}", f"{found['baseline_log_loss']:.4f}"),
-                    *(
-                        []
-                        if found["roc_area"] is None
-                        else [("ROC area", f"{found['roc_area']:.4f}", "0.5000")]
-                    ),
-                ],
-            )
-        else:
-            rows = fit["held_out_rows"]
-            figures = [("Log-loss", f"{fit['held_out_loss']:.4f}", f"{fit['loss_of_priors']:.4f}")]
-        table = [(f"Cross-validated on {count(rows, 'row')}", "model", "baseline"), *figures]
-    except (KeyError, TypeError, ValueError, OverflowError):  # metadata is free-form
-        return []
-    return ["", *grid(table), "The baseline reads no column, and knows only how common each class is."]
 
 
 def network_summary(network: Network, is_brief: bool = True) -> list[str]:

@@ -102,7 +102,9 @@ class Reasoner:
         probabilities, rows = mixture.predict_proba(rows), np.asarray(rows)
         texts = typed or [{}] * len(rows)
         searched = np.flatnonzero(flagged | (not is_bulk))
-        found, surprise = _surprises(mixture.likelihood_fit, rows[searched], [texts[at] for at in searched])
+        found, surprise = _surprises(
+            mixture.likelihood_fit, rows[searched], [texts[at] for at in searched.tolist()]
+        )
         surprising = dict(zip(searched.tolist(), found, strict=True))
         is_puzzling = flagged[searched] & np.array([not cells for cells in found], bool)
         puzzling = searched[is_puzzling]
