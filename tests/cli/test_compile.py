@@ -65,7 +65,7 @@ def test_blanks_reach_the_network_and_its_predictions(command):
     assert "up to 1 blank number" in command("compile m.gmmnet -o n.gmmnet --blanks 1").out
     own, truth = command("predict n.gmmnet gaps.csv"), command("predict m.gmmnet gaps.csv")
     assert own.rows[0]["label"] == truth.rows[0]["label"]
-    assert "more blank cells than 1, such as row 3" in own.err
+    assert "more than 1 blank or wild numbers, such as row 3" in own.err
     assert "blanks" in command("compile m.gmmnet -o n.h --blanks 1 --dtype int16", status=2).err
 
 

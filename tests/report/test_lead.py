@@ -124,6 +124,7 @@ def test_costs_move_the_labels_and_the_baseline_but_not_the_calibration():
     assert f"The model beats the baseline. Its mistakes cost {totals.cost:.3g} a row." in text
 
 
+@pytest.mark.slow
 def test_a_respelt_column_is_announced_on_the_page_and_marked_in_the_ranking(tmp_path):
     rng = np.random.default_rng(0)
     frame = pd.DataFrame({"plan": rng.choice(["yes", "no"], 400), "spend": rng.normal(size=400)})

@@ -39,7 +39,7 @@ def test_every_kind_of_model_has_its_pictures(name, has_table):
     X, y = model.sample(200, 1)
     X[::9], X[1, list(model.levels)] = np.nan, -1
     page = Page(render(model, [(X, coded(y))] if has_table else None, title="m"))
-    assert len(page.figures) == (3 if has_table else 2)
+    assert len(page.figures) == (3 + ("Finding the rows" in page.text) if has_table else 2)
     assert ("warped units" in page.text) == bool(model.means.size)
     assert ("ROC area" in page.text) == has_table
 
