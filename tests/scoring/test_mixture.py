@@ -53,7 +53,7 @@ def test_faulty_parameters_are_refused_by_name(change, message):
         ([1, 2], r"pass \[row\]"),
         (np.zeros((1, 3)), "3 columns, but the model has 2"),
         (np.zeros((1, 2, 2)), "shape"),
-        ([["a", "b"]], "real numbers"),
+        ([["a", "b"]], "Column 'x' of X, row 0.*'a' is not a number"),
         ([[1, 2], [3]], "real numbers"),
         (np.ones((1, 2), complex), "real numbers"),
         (pd.DataFrame({"x": [1.0], "z": [2.0]}), "lacks these columns of the model: 'y'"),
