@@ -21,6 +21,7 @@ from gmmnet.mixture import Mixture
 
 _LEAST_ROWS = 1.5  # a searched-for component that explains fewer is dropped, since its mean would be a row
 _FEWER = 3  # times, for the components that the chosen ones must beat on neighbourhoods
+_FEWEST_CHECKED_ROWS = 200  # fewer make too few neighbourhoods to judge by
 _AMPLE_ROWS, _MOST_CHECKED_ROWS = 100, 3200  # for each component, and in all
 _WHOLE_MARGIN = 0.002  # of the loss, which is for each column, by which whole matrices must beat low rank
 
@@ -62,8 +63,10 @@ def _if_repeated(candidate: Candidate, selection: ladder.Selection) -> ladder.Se
     """
     data, rungs, chosen = candidate.data, candidate.ladder, selection.best.counts
     fewer = [counts for counts in rungs if _FEWER * counts[0] <= chosen[0]]
-    is_ample = len(data.batch.rows) > min(_AMPLE_ROWS * chosen[0], _MOST_CHECKED_ROWS)
-    if not fewer or is_ample or data.batch.groups is not None or data.clumps is not None:
+    is_checked = (
+        _FEWEST_CHECKED_ROWS <= len(data.batch.rows) <= min(_AMPLE_ROWS * chosen[0], _MOST_CHECKED_ROWS)
+    )
+    if not (fewer and is_checked) or data.batch.groups is not None or data.clumps is not None:
         return None
     if (groups := neighbourhoods(data.batch, len(data.scaling.modelled))) is None:
         return None
