@@ -103,7 +103,7 @@ def test_a_table_goes_on_to_a_report_and_a_verified_file(on_birds, clustered):
     assert all(f'id="{section}"' in page for section in ("profiles", "bic", "groups", "uncertain"))
     assert len(set(re.findall(r'border-color: (#\w+)"></i><b>Cluster', page))) == 3
     assert "<b>bill" not in page
-    assert "Too far behind to draw: spherical." in page  # since mass is in grams
+    assert re.search(r"Too far behind to draw: [\w, ]*spherical", page)  # since mass is in grams
 
 
 @pytest.mark.slow

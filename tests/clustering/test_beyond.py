@@ -108,7 +108,7 @@ def test_the_family_that_made_the_rows_is_chosen(family):
     roots = {
         "full": generator.normal(size=(3, 3, 3)),
         "tied": generator.normal(size=(1, 3, 3)).repeat(3, axis=0),
-        "diag": np.eye(3) * generator.permuted(np.tile([0.3, 1, 2], (3, 1)), axis=1)[:, None],
+        "diag": np.eye(3) * generator.permuted(np.outer([0.5, 1, 2], [0.3, 1, 2]), axis=1)[:, None],
         "spherical": np.eye(3) * np.array([0.5, 1, 2])[:, None, None],
     }[family]
     rows = np.vstack(

@@ -139,6 +139,13 @@ def test_a_search_with_many_blanks_scores_what_the_model_does(name):
     assert model.bic_scores_[0]["bic"] == pytest.approx(model.bic(rows), abs=1.2)  # twice tol for each row
 
 
+def test_clusters_that_differ_only_in_a_rating_are_announced(caplog):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"size": rng.normal(size=400), "rating": rng.integers(1, 6, 400)})
+    GaussianMixture([2], covariance_type="EEI", random_state=0).fit(table)
+    assert "even if it is noise: 'rating'." in caplog.text
+
+
 def test_no_cluster_is_one_row():
     rows = np.vstack([blobs()[0], [30, -25, 28]])
     model = GaussianMixture("auto", covariance_type="tied", random_state=0).fit(rows)

@@ -123,6 +123,11 @@ def _cluster_doubts(clusters: Mapping[str, Any]) -> Iterator[str]:
         yield "In every candidate, a cluster collapsed onto a few rows or tied values. Ask for fewer."
     if clusters["empty"]:
         yield f"{_count(clusters['empty'], 'cluster')} got no rows. Ask for fewer."
+    if names := clusters.get("coarse_columns"):
+        yield (
+            "Some clusters differ only in a column of a few values, which can part them even if it is noise: "
+            f"{_listed(list(map(repr, names)))}. Unless it matters, leave it out or make it categorical."
+        )
     if clusters["is_at_limit"]:
         yield "The best fit has the most clusters that are tried. To have more, give their number."
 

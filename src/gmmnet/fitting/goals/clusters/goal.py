@@ -26,6 +26,7 @@ from gmmnet.mixture import Mixture
 from gmmnet.scoring import choice
 
 _EMPTY = 1e-14  # of the table's weight
+_FEW_VALUES = 10
 _TABLE_TOL = 1e-4  # for the passes over a whole table that follow a search on its sample
 _SEARCH_SCORINGS = 2000  # a whole search costs about as much as scoring each row under this many components
 _USUAL_ITERATIONS = 30
@@ -79,6 +80,7 @@ class Clusters:
             "scored_rows": data.counted_rows if data.whole else None,
             "is_at_limit": bool(trial.plan) and not options.counts and trial.plan.count == MOST_CLUSTERS,
             "uncertain": _uncertain(data, _apart(result.gaussians)),
+            "coarse_columns": _coarse_columns(data, result.gaussians) if trial.plan else [],
             "empty": int((result.gaussians.weights < _EMPTY).sum()),
         }
         return replace(result, notes={"clusters": outcome})
@@ -196,6 +198,18 @@ def _numbered(data: Prepared, result: EMResult) -> EMResult:
         tables=tables and replace(tables, logs=tables.logs[order]),
     )
     return replace(result, gaussians=in_order)
+
+
+def _coarse_columns(data: Prepared, gaussians: Gaussians) -> list[Any]:
+    """Those of a few values that alone part two clusters. A rating that is pure noise can do that."""
+    variances = gaussians.family.diagonals(gaussians.covariances)
+    first, second = np.triu_indices(len(gaussians.weights), 1)
+    pooled = (gaussians.family.take(variances, first) + gaussians.family.take(variances, second)) / 2
+    is_apart = (gaussians.means[first] - gaussians.means[second]) ** 2 > pooled
+    alone = data.scaling.modelled[is_apart[is_apart.sum(axis=1) == 1].any(axis=0)]
+    columns = data.scaling.encoder.columns
+    places = sorted(columns.numeric[place] for place in alone)
+    return [columns.name(index) for index in places if len(data.shapes[index].values) <= _FEW_VALUES]
 
 
 def _uncertain(data: Prepared, gaussians: Gaussians) -> np.ndarray:
