@@ -1,13 +1,12 @@
 """A classifier: the Bayes mixture or, where a blend of teachers is clearly better, the blend's student."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gmmnet.components import Components
 from gmmnet.covariance import LOW_RANK
 from gmmnet.fitting.goals import forms, ladder
 from gmmnet.fitting.goals.density import final_em
@@ -31,7 +30,7 @@ _WHOLE_MARGIN = 0.02  # of the loss, by which whole matrices must beat low rank
 # The blend must save this share of the loss, this much for each class, and this many standard errors.
 _CLEAR_SHARE, _CLEAR_LOSS, _CLEAR_ERRORS = 0.015, 0.001, 1.5
 _MOST_TAUGHT_CLASSES, _MOST_TAUGHT_COLUMNS = 32, 256  # past these, trees are slow and a student falls short
-_MOST_TOLLED_CLASSES = 10
+_SOLVED_LOSS = 0.01  # below which no teacher is fitted
 _MOST_LINEAR_WORK = 2 * 10**9  # multiplications in one pass of a linear teacher
 _TEACHERS_ROWS = 60_000  # over all their folds, of which a long table has fewer
 
@@ -152,15 +151,11 @@ def _plain(candidate: Candidate, selection: ladder.Selection) -> _Plain:
     return _Plain(replace(trial, loss=loss, notes=notes), held_out, models, scores)
 
 
-def _is_clearly_better(plain: _Plain, lessons: Lessons, scores: Callable[[], np.ndarray]) -> bool:
-    """Whether held-out `scores` beat the plain mixture's. They are not asked for if it leaves no room."""
+def _is_clearly_better(plain: _Plain, lessons: Lessons, scores: np.ndarray, margin: float) -> bool:
     assert plain.held_out
-    shares, losses = plain.held_out.shares, lessons.losses(plain.scores)
-    margin = _CLEAR_SHARE * (shares @ losses) + _CLEAR_LOSS * min(len(lessons.priors), _MOST_TOLLED_CLASSES)
-    if shares @ losses < 2 * margin:
-        return False
-    gains = losses - lessons.losses(scores())
-    return bool(shares @ gains > max(margin, _CLEAR_ERRORS * plain.held_out.standard_error(gains)))
+    gains = lessons.losses(plain.scores) - lessons.losses(scores)
+    noise = _CLEAR_ERRORS * plain.held_out.standard_error(gains)
+    return bool(plain.held_out.shares @ gains > max(margin, noise))
 
 
 def _leant(plain: _Plain) -> Trial | None:
@@ -169,17 +164,13 @@ def _leant(plain: _Plain) -> Trial | None:
     if not held_out or data.batch.rows.size * len(data.classes) > _MOST_LINEAR_WORK:
         return None
     lessons = Lessons.of(data, data.batch.rows, trial.folds)
-
-    @cache
-    def fitted() -> tuple[Leaning, list[Components], np.ndarray]:
-        *own, final = leanings(lessons, plain.scores)
-        models = [leaning.apply(model) for leaning, model in zip(own, plain.models, strict=True)]
-        return final, models, held_out.log_joint(models)
-
-    if not _is_clearly_better(plain, lessons, lambda: fitted()[2]):
+    if (before := lessons.loss(plain.scores)) < _SOLVED_LOSS:
         return None
-    leaning, models, scores = fitted()
-    before, loss = lessons.loss(plain.scores), lessons.loss(scores)
+    *own, leaning = leanings(lessons, plain.scores)
+    models = [each.apply(model) for each, model in zip(own, plain.models, strict=True)]
+    loss = lessons.loss(scores := held_out.log_joint(models))
+    if not _is_clearly_better(plain, lessons, scores, _CLEAR_SHARE * before):
+        return None
     temperature = 1 / leaning.sharpness / (trial.plan.tempering.sharpness if trial.plan.tempering else 1)
     notes = {
         "held_out_loss": loss,
@@ -204,9 +195,12 @@ def _leant(plain: _Plain) -> Trial | None:
 def _taught(plain: _Plain, school: _School) -> Trial | None:
     """None unless the blend is clearly better than the plain mixture, and its student keeps some of that."""
     trial, held_out, lessons = plain.trial, plain.held_out, school.lessons
-    if not (held_out and _is_clearly_better(plain, lessons, lambda: school.blend.held_out)):
+    data, plain_loss = trial.data, lessons.loss(plain.scores)
+    margin = _CLEAR_SHARE * plain_loss + _CLEAR_LOSS * len(data.classes)
+    if not held_out or plain_loss < max(2 * margin, _SOLVED_LOSS):
         return None
-    data, blend, plain_loss = trial.data, school.blend, lessons.loss(plain.scores)
+    if not _is_clearly_better(plain, lessons, (blend := school.blend).held_out, margin):
+        return None
     student = teach(data, blend, school.rows, trial.candidate.counts)
     # The student has seen every row, so its own loss is only a floor. That binds where it is small.
     own, blend_loss = student.scores(data, lessons.rows)[:, lessons.held_out[1]], lessons.loss(blend.held_out)

@@ -12,7 +12,7 @@ from gmmnet.fitting.teaching.lessons import Lessons, as_scores, log_softmax
 from gmmnet.fitting.teaching.logistic import fit_logistic
 from gmmnet.fitting.tuning.tilt import tilt_towards, with_linear_terms
 
-_RIDGES = (0.5, 0.08, 0.012, 0.002)  # fewer than a teacher's, since each is a large part of the fit
+_RIDGES, _STEPS = (0.2, 0.02, 0.003), 10  # fewer than a teacher's, since each is a large part of the fit
 _LEAST_SHARPNESS = 0.2  # with less, the mixture would no longer describe the rows
 
 
@@ -34,7 +34,7 @@ def leanings(lessons: Lessons, scores: np.ndarray) -> Sequence[Leaning]:
     """One for each fold, and one for all. The lessons are in standard units, and `scores` are held out."""
     size = math.sqrt(lessons.width)
     features = (np.nan_to_num(lessons.rows[:, : lessons.width]) / size).astype(np.float32)
-    linear = fit_logistic(lessons, features, _RIDGES, refits=True)
+    linear = fit_logistic(lessons, features, _RIDGES, _STEPS, refits=True)
     own, weight = best_weights(lessons, [log_softmax(scores), linear.held_out])
     return [
         Leaning(

@@ -62,7 +62,11 @@ class Logistic(NamedTuple):
 
 
 def fit_logistic(
-    lessons: Lessons, features: np.ndarray, ridges: Sequence[float] = _RIDGES, refits: bool = False
+    lessons: Lessons,
+    features: np.ndarray,
+    ridges: Sequence[float] = _RIDGES,
+    steps: int = _STEPS,
+    refits: bool = False,
 ) -> Logistic:
     """The ridge is relaxed for as long as the held-out loss falls."""
     weights = lessons.weights.astype(np.float32)
@@ -70,7 +74,7 @@ def fit_logistic(
     features = features - centre
     energies, axes = np.linalg.eigh((features.T * weights) @ features)
     matrix = np.vstack([np.ones(len(features), np.float32), axes.T @ features.T])
-    design = _Design(matrix, np.append(weights.sum(), energies.clip(0)), lessons.wanted)
+    design = _Design(matrix, np.append(weights.sum(), energies.clip(0)), lessons.wanted, steps)
     coefficients = np.zeros((len(lessons.shares), len(lessons.wanted), len(matrix)), np.float32)
     coefficients[:, :, :1], least = lessons.prior_outputs, math.inf
     for ridge in ridges:
@@ -89,13 +93,14 @@ class _Design(NamedTuple):
     matrix: np.ndarray  # (1 + d, r) ones and then the features, turned so that its rows are orthogonal
     energies: np.ndarray  # (1 + d,) their weighted sums of squares
     wanted: np.ndarray
+    steps: int
 
     def minimised(self, coefficients: np.ndarray, weights: np.ndarray, ridge: float) -> np.ndarray:
         """Conjugate gradients for each of several (f, r) weights at once, with a Newton step along each."""
         penalties = np.append(1e-3, np.full(len(self.matrix) - 1, ridge)).astype(np.float32)
         outputs, wanted = _times(coefficients, self.matrix), weights[:, None] * self.wanted
         direction, last_slope, last_promise = 0 * coefficients, 0 * coefficients, math.inf
-        for _ in range(_STEPS):
+        for _ in range(self.steps):
             chances = _chances(outputs)
             weighted = weights[:, None] * chances
             slope = _times(weighted - wanted, self.matrix.T) + penalties * coefficients
