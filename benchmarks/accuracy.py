@@ -19,7 +19,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis
 from sklearn.ensemble import HistGradientBoostingClassifier
@@ -35,6 +35,7 @@ import gmmnet
 BLANK_SHARE = 0.1
 ERROR, LOG_LOSS, SECONDS = "Error, %", "Log-loss", "Fit time, s"
 BLANK_ERROR = f"Error with {BLANK_SHARE:.0%} of test cells blank, %"
+PROMISES = "Share of rows, %"
 # In a geometric mean, one table that is all but solved would otherwise count for more than the rest.
 FLOORS = {ERROR: 0.5, BLANK_ERROR: 0.5, LOG_LOSS: 0.02, SECONDS: 0.01}
 FOLDS = 5
@@ -187,6 +188,19 @@ class Split:
         own = (model.predict_proba(self.X_test) * (model.classes_ == self.y_test[:, None])).sum(axis=1)
         return float(-np.log(own.clip(1e-7)).mean())
 
+    def promises(self, model: gmmnet.MixtureClassifier, leaves_out: bool) -> Figures:
+        """In percent, for a fitted model. The class that is left out, if one can be, is the second largest."""
+        mixture, (labels, sizes) = model.mixture_, np.unique(self.y, return_counts=True)
+        shares = {
+            "certified": gmmnet.compile(mixture).certified(self.X_test).mean(),
+            "flagged": mixture.outlier(self.X_test).mean(),
+        }
+        if leaves_out and len(labels) > 2:
+            stranger = labels[np.argsort(-sizes, kind="stable")[1]]
+            rest = clone(model).fit(self.X[self.y != stranger], self.y[self.y != stranger]).mixture_
+            shares["flagged of a left-out class"] = rest.outlier(self.X_test[self.y_test == stranger]).mean()
+        return {name: 100 * float(share) for name, share in shares.items()}
+
 
 def splits(folder: Path, is_folded: bool) -> list[Split]:
     """The table's own split, or folds of its training rows."""
@@ -223,16 +237,17 @@ def peer_figures(name: str, parts: list[Split], seconds: float, cached: Path | N
 
 def measure(folder: Path, options: argparse.Namespace) -> dict[tuple[str, str], float]:
     parts, mode = splits(folder, options.folds), "folds" if options.folds else "test"
-    ours = [
-        part.figures(gmmnet.MixtureClassifier(random_state=seed, **options.settings))
-        for part in parts
-        for seed in range(options.seeds)
+    models = [
+        gmmnet.MixtureClassifier(random_state=seed, **options.settings) for seed in range(options.seeds)
     ]
+    ours = [part.figures(model) for part in parts for model in models]
+    promises = parts[-1].promises(models[0], options.leave_out)
     results = {"gmmnet": mean_figures(ours)}
     for name in options.peers:
         cached = options.cache and options.cache / f"{folder.name}-{mode}-{name}.json"
         results[name] = peer_figures(name, parts, results["gmmnet"][SECONDS], cached)
-    return {(title, name): figures[title] for title in FLOORS for name, figures in results.items()}
+    compared = {(title, name): figures[title] for title in FLOORS for name, figures in results.items()}
+    return compared | {(PROMISES, name): share for name, share in promises.items()}
 
 
 def warm_up() -> None:
@@ -266,6 +281,7 @@ def main() -> None:
     )
     parser.add_argument("--settings", type=json.loads, default={}, help='for gmmnet, as in {"tune": false}')
     parser.add_argument("--cache", type=Path, help="a folder that keeps the peers' figures between runs")
+    parser.add_argument("--leave-out", action="store_true", help="also fit without one class, and flag it")
     options = parser.parse_args()
     tables = [path.parent for folder in options.folders for path in sorted(folder.glob("*/train.csv*"))]
     if not tables:
@@ -275,6 +291,7 @@ def main() -> None:
     results = pd.DataFrame({table.name: measure(table, options) for table in tables}).T
     for title, floor in FLOORS.items():
         print(f"{title}\n{summary(results[title], floor)}\n")
+    print(f"{PROMISES}\n{results[PROMISES].to_string(float_format='{:.1f}'.format)}")
 
 
 if __name__ == "__main__":

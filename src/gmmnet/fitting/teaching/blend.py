@@ -22,7 +22,7 @@ _GAUSSIAN_DOUBT = 1e-3  # added to each probability, since Gaussian tails are to
 _ASKED_COMPONENTS = 48  # once the folds' mixtures have so many, the others add little
 _BLOCK_ROWS = 4096
 
-_NEAR_SHARE, _FAR_SHARE = 0.3, 0.25  # of its cells that a row takes from a near partner, and at most from any
+_NEAR_SHARE, _FAR_SHARE = 0.35, 0.3  # of its cells that a row takes from a near partner, and at most from any
 _OFFERED_PARTNERS, _OFFER_ROWS = 100, 200  # the second share one offer
 _REAL_EVERY = 10
 

@@ -25,11 +25,11 @@ from gmmnet.fitting.validation.losses import class_scores
 from gmmnet.fitting.values import Refined
 
 _BATCH_ROWS, _BLANKED_ROWS, _RATE = 256, 64, 0.06
-_SETTLING = 0.7  # the share of the steps after which the density is fitted, and blanks are practised
+_SETTLING = 0.8  # the share of the steps after which the density is fitted, and blanks are practised
 _ROWS_PER_STEP, _EXAM_ROWS = 25, 2000  # that are invented
 _MOST_ENTRIES = 50_000  # in all the matrices, which set the cost of scoring
 _FEWEST_IN_A_CLASS = 3
-_CUT_SHARE = 0.6  # how far the knots follow the trees' cuts, and not the rows
+_CUT_SHARE = 0.7  # how far the knots follow the trees' cuts, and not the rows
 _START_SPREAD, _START_VARIANCE = 0.3, 0.1
 
 
@@ -42,7 +42,12 @@ class Effort(NamedTuple):
     steps: int
 
 
-_EFFORTS = (Effort(1.04, 8, 8, 400), Effort(1.15, 20, 16, 800), Effort(math.inf, 64, 24, 1200))
+_EFFORTS = (
+    Effort(1.04, 8, 8, 400),
+    Effort(1.15, 20, 20, 800),
+    Effort(2.2, 64, 32, 1200),
+    Effort(math.inf, 42, 48, 1900),  # the classes hardly overlap, so a border must be placed finely
+)
 
 
 @dataclass(frozen=True, eq=False)

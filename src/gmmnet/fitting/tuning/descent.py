@@ -14,7 +14,7 @@ from gmmnet.columns import Warp
 from gmmnet.components import Components
 from gmmnet.fitting.tuning.frames import FRAMES
 
-_LEVEL_RATE, _WARP_RATE = 3.0, 0.8  # relative to the means'
+_LEVEL_RATE, _WARP_RATE = 3.0, 1.2  # relative to the means'
 _LOG_STRETCH_LIMIT = 4.0  # no piece of a warp is flattened or stretched by more
 _MOST_BLANK_SHARE, _MOST_BLANKS = 0.35, 5  # expected in a row that is blanked; the cost grows as their square
 _FAINTEST = np.float32(-30)  # the log of a share; any less would make subnormal numbers, which are slow
