@@ -189,7 +189,7 @@ class Split:
         return float(-np.log(own.clip(1e-7)).mean())
 
     def promises(self, model: gmmnet.MixtureClassifier, leaves_out: bool) -> Figures:
-        """In percent, for a fitted model. The class that is left out, if one can be, is the second largest."""
+        """In percent, for a fitted model. The class that is left out is the second largest."""
         mixture, (labels, sizes) = model.mixture_, np.unique(self.y, return_counts=True)
         shares = {
             "certified": gmmnet.compile(mixture).certified(self.X_test).mean(),

@@ -2,7 +2,7 @@
 
     python benchmarks/small_tables.py TABLE [TABLE ...]
 
-A TABLE is a folder as accuracy.py reads it. Only its training rows are used: a sample, and the rest to judge by.
+A TABLE is a folder as accuracy.py reads it. A sample of its training rows is fitted, and the rest judge it.
 """
 
 import argparse
@@ -37,9 +37,7 @@ def main() -> None:
             is_sure = (model.predict_proba(X.iloc[rest]).max(axis=1) > SURE) & np.isin(y[rest], y[few])
             mistakes += [*(model.predict(X.iloc[rest]) != y[rest])[is_sure]]
         deviations.append(np.std(errors))
-        print(
-            f"{table.name}: {STEADY_ROWS} rows err {np.mean(errors):.1f}%, with a deviation of {deviations[-1]:.2f}"
-        )
+        print(f"{table.name}: error {np.mean(errors):.1f}%, deviation {deviations[-1]:.2f}")
     print(f"Mean deviation: {np.mean(deviations):.2f}")
     print(f"Of {len(mistakes)} answers at over {SURE:.1%} from {SURE_ROWS} rows, {sum(mistakes)} are wrong.")
 
