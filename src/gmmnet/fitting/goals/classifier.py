@@ -30,6 +30,7 @@ _WHOLE_MARGIN = 0.02  # of the loss, by which whole matrices must beat low rank
 # The blend must save this share of the loss, this much for each class, and this many standard errors.
 _CLEAR_SHARE, _CLEAR_LOSS, _CLEAR_ERRORS = 0.015, 0.001, 1.5
 _MOST_TAUGHT_CLASSES, _MOST_TAUGHT_COLUMNS = 32, 256  # past these, trees are slow and a student falls short
+_FEWEST_TAUGHT_ROWS = 60  # with fewer, the blend wins by luck. Equal rows count only if they are all words.
 _SOLVED_LOSS = 0.01  # below which no teacher is fitted
 _MOST_LINEAR_WORK = 2 * 10**9  # multiplications in one pass of a linear teacher
 _TEACHERS_ROWS = 60_000  # over all their folds, of which a long table has fewer
@@ -122,10 +123,11 @@ class Classifier:
 
 
 def _may_teach(data: Prepared) -> bool:
-    is_small = (
-        len(data.classes) <= _MOST_TAUGHT_CLASSES and len(data.scaling.modelled) <= _MOST_TAUGHT_COLUMNS
+    is_narrow = (
+        len(data.scaling.modelled) <= _MOST_TAUGHT_COLUMNS and len(data.classes) <= _MOST_TAUGHT_CLASSES
     )
-    return bool(data.settings.tune) and is_small
+    rows = max(data.class_rows.sum(), 0 if data.scaling.modelled.size else data.batch.weights.sum())
+    return bool(data.settings.tune and is_narrow and rows >= _FEWEST_TAUGHT_ROWS)
 
 
 def _plain(candidate: Candidate, selection: ladder.Selection) -> _Plain:

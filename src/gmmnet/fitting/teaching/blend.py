@@ -19,6 +19,7 @@ from gmmnet.fitting.validation.losses import HeldOutLoss, class_scores
 _MOST_WEIGHT, _EVENNESS = 2, 2  # the second pulls the weights together, as so many rows would
 _LEAST_WEIGHT = 0.02  # a teacher that has less is not asked
 _GAUSSIAN_DOUBT = 1e-3  # added to each probability, since Gaussian tails are too thin
+_DOUBT = 50  # over the rows squared, the share of the priors in an answer: few rows cannot show long odds
 _ASKED_COMPONENTS = 48  # once the folds' mixtures have so many, the others add little
 _BLOCK_ROWS = 4096
 
@@ -63,7 +64,8 @@ class Blend:
             for name, weight in self.weights.items():
                 if weight > _LEAST_WEIGHT:
                     scores[:, block] += weight * self.teachers[name].scores(rows[block])
-        return np.exp(log_softmax(scores))
+        doubt = min(_DOUBT / self.lessons.weights.sum() ** 2, 0.01)
+        return (1 - doubt) * np.exp(log_softmax(scores)) + doubt * self.lessons.priors[:, None]
 
     def invent(
         self, rows: np.ndarray, weights: np.ndarray, count: int, generator: np.random.Generator
