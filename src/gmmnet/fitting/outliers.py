@@ -37,6 +37,7 @@ _FEWEST_GROUPS, _GROUP_TAIL_SHARE, _ODD_DEPTHS = 4, 0.02, 3
 _LARGE_GROUP = 50  # rows
 _AMPLE_ROWS = 2000  # of which a warp hardly feels any one
 _ANCHOR_ROWS, _CLASS_ANCHOR_ROWS = 2500, 25
+_ANCHOR_SCORES = 5 * 10**6  # rows times classes
 _MOST_SLIPS = 3  # rows; any more are a heavy tail
 _WILD_DEPTH = 500  # in log-density below the lowest tenth of the rows: over 30 deviations out,
 _WILD_SPREADS = 10  # and this many times their gap from the median beyond that
@@ -230,11 +231,13 @@ def _rewarped(data: Prepared, mixture: Mixture, training: Batch) -> Mixture:
 
 
 def _enough_of(data: Prepared, batch: Batch) -> Batch:
-    """Evenly spaced training rows of each class. In low rank, scoring them all would be most of the fit."""
-    if data.family is not LOW_RANK or len(batch.rows) <= _ANCHOR_ROWS:
+    """Evenly spaced training rows of each class, where scoring them all would be most of the fit."""
+    most = _ANCHOR_ROWS if data.family is LOW_RANK else max(_ANCHOR_SCORES // len(data.classes), _ANCHOR_ROWS)
+    if len(batch.rows) <= most:
         return batch
     _, starts, sizes = np.unique(batch.classes, return_index=True, return_counts=True)
-    kept = np.minimum(sizes, np.maximum(sizes * _ANCHOR_ROWS // len(batch.rows), _CLASS_ANCHOR_ROWS))
+    fewest = np.clip(most // len(sizes), 2, _CLASS_ANCHOR_ROWS)
+    kept = np.minimum(sizes, np.maximum(sizes * most // len(batch.rows), fewest))
     chosen = np.concatenate(
         [
             start + np.arange(count) * size // count

@@ -9,6 +9,7 @@ from gmmnet.fitting.table.batches import UNLABELLED, Batch
 
 FOLDS = 5
 _COMMON_SHARE = 0.005  # a row that repeats this often is sure to be met again, so no fold goes without it
+_MOST_SCORES = 2 * 10**6  # of one fold's held-out rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,10 +31,15 @@ def split(batch: Batch, seed: int, wanted: int) -> list[Fold]:
         places = _by_group(batch.groups, batch.classes, generator)
         common = np.zeros(len(places), bool)
     labelled, copies = batch.classes != UNLABELLED, observations(batch)
+    # Every held-out row is scored in every class, so among thousands of classes only some rows can be.
+    scores = (batch.classes.max() + 1) * len(places) / FOLDS
+    lots = generator.random(len(places))
+    lots = lots if batch.groups is None else lots[np.unique(batch.groups, return_inverse=True)[1]]
+    is_judged = labelled & (lots * scores < _MOST_SCORES)
     folds: list[Fold] = []
     for place in range(FOLDS):
         dealt = (copies + (places - place - 1) % FOLDS) // FOLDS  # from the row's own place onwards
-        shares = np.where(common, 1 / FOLDS, dealt / copies) * labelled
+        shares = np.where(common, 1 / FOLDS, dealt / copies) * is_judged
         left = np.bincount(batch.classes[labelled], 1 - shares[labelled])
         shares[left[batch.classes] == 0] = 0
         if shares.any() and len(folds) < wanted:
