@@ -27,6 +27,7 @@ from gmmnet.fitting.values import Refined
 _BATCH_ROWS, _BLANKED_ROWS, _RATE = 256, 64, 0.06
 _SETTLING = 0.8  # the share of the steps after which the density is fitted, and blanks are practised
 _ROWS_PER_STEP, _EXAM_ROWS = 25, 2000  # that are invented
+_USUAL_ROWS = 1500
 _MOST_ENTRIES = 50_000  # in all the matrices, which set the cost of scoring
 _FEWEST_IN_A_CLASS = 3
 _CUT_SHARE = 0.7  # how far the knots follow the trees' cuts, and not the rows
@@ -44,7 +45,7 @@ class Effort(NamedTuple):
 
 _EFFORTS = (
     Effort(1.04, 8, 8, 400),
-    Effort(1.15, 20, 20, 800),
+    Effort(1.15, 20, 28, 800),
     Effort(2.2, 64, 32, 1200),
     Effort(math.inf, 42, 48, 1900),  # the classes hardly overlap, so a border must be placed finely
 )
@@ -73,6 +74,7 @@ def teach(data: Prepared, blend: Blend, rows: np.ndarray, counts: np.ndarray | N
     """`rows` are the batch's, in the form that the lessons have. `counts` is None unless it was stated."""
     lessons, settings, generator = blend.lessons, data.settings, np.random.default_rng([data.seed, 1])
     bent = lessons.loss(blend.teachers["linear"].held_out) / lessons.loss(blend.held_out)
+    bent = 1 + (bent - 1) * np.clip(len(rows) / _USUAL_ROWS, 0.25, 4) ** 0.5  # more rows, less luck
     effort = next((each for each in _EFFORTS if bent <= each.bent), _EFFORTS[-1])
     # A budget was measured on the plain model, and whole numbers cannot follow a warp's jumps.
     may_bend = settings.warp is not False and not (

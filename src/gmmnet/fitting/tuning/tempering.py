@@ -61,8 +61,8 @@ def temper(models: Sequence[Components], held_out: HeldOutLoss) -> Tempered | No
 def _most_sharpness(log_joint: np.ndarray) -> float:
     """A few rows that are all labelled right cannot show that odds much longer than their count are true.
 
-    So nine rows in ten have their odds held to about that count. The limit lifts quickly as rows grow.
+    So the median row's odds are held to about that count. The limit lifts quickly as rows grow.
     """
     rows, (second, first) = log_joint.shape[1], np.partition(log_joint, -2, axis=0)[-2:]
     allowed = math.log(rows + 1) * (1 + (rows / _FEW_ROWS) ** 3)
-    return max(allowed / max(float(np.quantile(first - second, 0.9)), 1e-9), _LEAST_CEILING)
+    return max(allowed / max(float(np.median(first - second)), 1e-9), _LEAST_CEILING)
