@@ -31,7 +31,7 @@ _POOLED_ROWS = 10  # a class of so many has an anchor halfway to the others'; a 
 _LOW_SHARE, _TAIL_SHARE = 0.1, 0.25
 _TAIL_ROWS, _ANCHOR_SHARE = 20, 0.01
 _FITTED_ROWS, _SURE_RANK = 40, 10
-_FEW_SHARE, _FEW_SPARE, _MOST_FEW_SHARE = 0.01, 5, 0.025
+_FEW_ROWS, _FEW_SHARES = 20, (0.005, 0.02)  # the first, but kept between these shares of the table
 _FAR_GAP, _FAR_DEPTHS = 12, 2.5  # in log-density, and times the depth of the gap's top below the median
 _FEWEST_GROUPS, _GROUP_TAIL_SHARE, _ODD_DEPTHS = 4, 0.02, 3
 _LARGE_GROUP = 50  # rows
@@ -93,13 +93,16 @@ def cut_among_own_rows(data: Prepared, mixture: Mixture) -> Thresholds:
     ranks = (batch.weights[order].cumsum() - batch.weights[order] / 2) / batch.weights.sum()
     first_kept = np.minimum(np.searchsorted(ranks, shares), len(order) - 1)
     below, above = scores[order[[np.maximum(first_kept - 1, 0), first_kept]]]
-    gaps = np.where(above > below, np.minimum(_ROUNDING_MARGIN, (above - below) / 2), _ROUNDING_MARGIN)
+    # A cut that lay just under a row would give that row's score away, and in one column its cell.
+    spacings = np.maximum(scores[order[np.minimum(first_kept + 2, len(order) - 1)]] - above, _ROUNDING_MARGIN)
+    gaps = np.where(above > below, np.minimum(spacings, (above - below) / 2), _ROUNDING_MARGIN)
+    gaps = np.where(first_kept == 0, spacings, gaps)
     return _on_curve(ThresholdCurve(shares, above - gaps), share)
 
 
 def few_rows(rows: float) -> float:
     """The most, of so many, that are anomalies if they lie far from the rest. More are a real group."""
-    return max(min(_FEW_SHARE * rows + _FEW_SPARE, _MOST_FEW_SHARE * rows), 1) + 0.5
+    return max(float(np.clip(_FEW_ROWS, _FEW_SHARES[0] * rows, _FEW_SHARES[1] * rows)), 1) + 0.5
 
 
 def _on_curve(curve: ThresholdCurve, share: float) -> Thresholds:
