@@ -153,6 +153,16 @@ def test_a_fitted_model_says_what_was_chosen_and_suspects_its_training_table():
     assert all(sentence in text for sentence in sentences)
 
 
+def test_only_the_rows_that_a_network_turns_away_are_called_unscored():
+    network = gmmnet.compile(MIXTURE, blanks=1)
+    X, y = MIXTURE.sample(200, 1)
+    X[:20, 0] = np.nan
+    assert "cannot score" not in page_of(network, X, y).text
+    X[:3, 1] = np.nan
+    assert "3 rows with too many blank or wild numbers" in page_of(network, X, y).text
+    assert [gmmnet.evaluate(model, X, y)["unscored"] for model in (network, MIXTURE)] == [3, 0]
+
+
 @pytest.mark.parametrize("kind", ["exact", "relu"])
 def test_a_compiled_network_gives_its_own_certificate(kind):
     network = gmmnet.compile(MIXTURE, kind)
@@ -160,7 +170,7 @@ def test_a_compiled_network_gives_its_own_certificate(kind):
     X[0, 0], X[1] = np.nan, 1e300
     page, bare = page_of(network, X, y), page_of(network)
     assert f"Certified {network.certified(X).sum() / 2:.1f}%" in page.text
-    assert "1 row with blank cells" in page.text
+    assert "1 row with blank or wild numbers" in page.text
     assert (len(page.figures), len(bare.figures)) == (3, 0)
     assert " ".join(str(network.certificate).split()) in bare.text
 

@@ -238,6 +238,10 @@ def _figures(totals: Evaluation) -> list[tuple[str, str]]:
             figures.append(
                 (name, _NO_FLAGS if name == "Outliers" and not totals.can_flag else share(rows, totals.rows))
             )
+    if totals.unscored:
+        figures.append(
+            ("Not scored", f"{totals.unscored:,}, for blank or wild numbers; their labels are arbitrary")
+        )
     if 0 < totals.labelled < totals.rows:
         measure = "ROC area, precision and recall" if totals.anomalies else "error"
         figures.append(("Blank labels", f"{totals.rows - totals.labelled:,}, left out of the {measure}"))

@@ -247,6 +247,11 @@ class Network(HasHeader):
         """(rows,): the index of each label, for encoded rows whose scores are already known."""
         return self.header.best_classes(log_joint)
 
+    def are_scorable(self, rows: np.ndarray) -> np.ndarray:
+        """(rows,): whether each encoded row has true codes, and few enough blank or wild numbers."""
+        rows = readout.with_blank_codes(self.header.columns, self.header.blanking.without_wild(rows))
+        return readout.are_scorable(self.header.columns, rows, self.most_blanks)
+
     def are_certified(self, rows: np.ndarray, log_joint: np.ndarray) -> np.ndarray:
         """As `certified`, for encoded rows whose scores are already known."""
         return self.row_test.passes(log_joint)

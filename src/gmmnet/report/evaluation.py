@@ -64,6 +64,7 @@ class Evaluation:
     summed_log_density: float = 0.0
     rows: int = 0
     incomplete: int = 0  # rows with a blank cell
+    unscored: int = 0  # rows that a network turns away, which count as given its fallback label
     has_label_column: bool = False  # even one that is all blank
     unseen: int = 0
     unseen_labels: tuple[str, ...] = ()  # the first few
@@ -138,7 +139,7 @@ class Evaluation:
         """Values that strict JSON can hold, so an infinite one is None."""
         names = (
             "error balanced_error roc_auc log_loss confusion classes rows labelled unseen mean_log_density "
-            "outliers certified"
+            "outliers certified unscored"
         )
         fields = {name: _as_json(getattr(self, name)) for name in names.split()}
         fields |= {
@@ -302,6 +303,8 @@ def _add(
         _add_examples(totals, judged)
     totals.predictions += np.bincount(judged.predicted, minlength=len(model.classes))
     totals.incomplete += int(np.isnan(rows).any(axis=1).sum())
+    if isinstance(model, Network):
+        totals.unscored += int((~model.are_scorable(rows)).sum())
     totals.rows += len(rows)
 
 
