@@ -13,6 +13,7 @@ PIECES = 16
 _REMOTE_RANGES = 10  # a value this many times the 5% to 95% range outside that range is remote
 _RANK_LIMIT = 0.002  # the heights stop at the Gaussian's quantile for this share
 _KNOT_OFFSET = 1 / 64  # of the gap to the next value
+_END_STEPS = 4  # to each doubling, in the lengths that an end piece may have
 _SKEWED = 2.0
 _LONG_TAIL = 0.7  # of the mean slope, in the last piece
 
@@ -72,6 +73,8 @@ class Shape:
         heights = ndtri(ranks) + 0.01 * np.arange(len(chosen))
         # The slope jumps at a knot, so no value that rows really have may lie on one.
         gaps = np.minimum(np.diff(values, prepend=-np.inf), np.diff(values, append=np.inf))[chosen]
+        values = self._with_rounded_ends(chosen[(chosen > tame[0]) & (chosen < tame[1])], tame)
+        gaps[values[chosen] != self.values[chosen]] = 0
         knots = values[chosen] + _KNOT_OFFSET * gaps * np.where(chosen < tame[1], -1, 1)
         knots, first = np.unique(knots, return_index=True)
         beside = values[chosen][first]
@@ -90,6 +93,25 @@ class Shape:
             np.r_[knots[0] - reach, knots, knots[-1] + reach],
             np.r_[heights[0] - rise, heights, heights[-1] + rise],
         )
+
+    @np.errstate(over="ignore")
+    def _with_rounded_ends(self, inner: np.ndarray, tame: np.ndarray) -> np.ndarray:
+        """The values, with the extreme ones moved outwards, since a knot there would give one row away.
+
+        Their distances from the `inner` knots are rounded up, in units of those knots' span.
+        """
+        values = self.values.copy()
+        if len(values) <= PIECES or len(inner) < 2:
+            return values
+        low, high = values[inner[[0, -1]]]
+        for ends, anchor in ((slice(tame[0] + 1), low), (slice(tame[1], None), high)):
+            offsets = (values[ends] - anchor) / (high - low)
+            # Half steps are irrational, so no round number lies on one.
+            steps = np.ceil(_END_STEPS * np.log2(np.abs(offsets)) - 0.5) + 0.5
+            rounded = anchor + np.copysign(high - low, offsets) * 2 ** (steps / _END_STEPS)
+            is_rare = self.shares[ends] < 1 / PIECES
+            values[ends] = np.where(is_rare & np.isfinite(rounded), rounded, values[ends])
+        return values
 
     @property
     def _without_mode(self) -> np.ndarray:
