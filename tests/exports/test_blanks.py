@@ -4,6 +4,7 @@ import logging
 import pickle
 from dataclasses import replace
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -131,6 +132,18 @@ def test_a_network_with_fewer_blanks_than_training_had_earns_a_hint(caplog):
         assert not caplog.records
         gmmnet.compile(mixture, "sigmoid")
     assert "blanks set to 1" in caplog.text
+
+
+def test_a_model_with_text_from_an_earlier_release_takes_a_blank_if_training_had_any():
+    with open(Path(__file__).parents[1] / "released/98247e5/text-classifier.pickle", "rb") as file:
+        mixture = pickle.load(file).mixture_
+    assert mixture.levels
+    record = mixture.metadata["fit"]
+    networks = [
+        gmmnet.compile(mixture.replace(metadata={"fit": record | {"missing_cells": cells}}))
+        for cells in (0, 4)
+    ]
+    assert [network.most_blanks for network in networks] == [0, 1]
 
 
 @pytest.mark.parametrize(

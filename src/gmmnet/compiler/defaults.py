@@ -24,11 +24,11 @@ def fitted_dtype(mixture: Mixture) -> str | None:
 
 
 def needed_blanks(mixture: Mixture) -> int:
-    """The most blank numbers that a training row had. Where the record lacks it, what is known for sure."""
+    """The most blank numbers that a training row had. Where the record lacks it, one if any cell was."""
     record, columns = fit_record(mixture), mixture.header.columns
     if type(most := record.get("most_blanks")) is int:
         return min(max(most, 0), len(columns.numeric))
-    return int(bool(record.get("missing_cells") and (columns.marked or not columns.levels)))
+    return int(bool(record.get("missing_cells") and columns.numeric))
 
 
 def blank_counts(mixture: Mixture) -> Iterator[int]:
