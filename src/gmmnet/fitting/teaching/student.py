@@ -83,7 +83,7 @@ def teach(data: Prepared, blend: Blend, rows: np.ndarray, counts: np.ndarray | N
     has_warps = bool(lessons.width and (may_bend or data.scaling.encoder.columns.warps))
     warps = _warps(blend, effort.pieces) if may_bend else data.scaling.warps
     counts = _counts(data, effort.components) if counts is None else counts
-    steps = round(effort.steps * np.clip(len(rows) / 3000, 0.1, 16) ** 0.25)
+    steps = round(effort.steps * np.clip(len(rows) / _USUAL_ROWS, 0.1, 6) ** 0.4)
 
     invented = blend.invent(rows, data.batch.weights, _ROWS_PER_STEP * steps + _EXAM_ROWS, generator)
     targets, gates = blend.probabilities(invented), (blend.trees.importances + 0.05) ** 0.33

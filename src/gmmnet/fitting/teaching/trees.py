@@ -74,7 +74,7 @@ class Trees:
         for column, edges in enumerate(self.edges):
             cells = rows[:, column]
             bins[column] = (1 + edges.searchsorted(cells)) * (cells == cells)
-        bins[len(self.edges) :] = rows.T[len(self.edges) :] + 1
+        bins[len(self.edges) :] = np.minimum(rows.T[len(self.edges) :] + 1, _MOST_EDGES + 1)
         return bins
 
 
