@@ -19,7 +19,7 @@ from gmmnet.fitting.teaching.lessons import Lessons, warped
 from gmmnet.fitting.teaching.student import teach
 from gmmnet.fitting.tuning.tempering import Tempering, temper
 from gmmnet.fitting.validation.figures import figures
-from gmmnet.fitting.validation.folds import FOLDS
+from gmmnet.fitting.validation.folds import FOLDS, Fold
 from gmmnet.fitting.validation.losses import HeldOutLoss
 from gmmnet.fitting.values import Candidate, EMResult, Refined, Thresholds, Trial
 from gmmnet.header import ModelKind
@@ -31,6 +31,7 @@ _WHOLE_MARGIN = 0.02  # of the loss, by which whole matrices must beat low rank
 _CLEAR_SHARE, _CLEAR_LOSS, _CLEAR_ERRORS = 0.015, 0.001, 1.5
 _MOST_TAUGHT_CLASSES, _MOST_TAUGHT_COLUMNS = 32, 256  # past these, trees are slow and a student falls short
 _FEWEST_TAUGHT_ROWS = 60  # with fewer, the blend wins by luck. Equal rows count only if they are all words.
+_FOLD_HASTE = 3  # a fold's student takes so many times fewer steps
 _SOLVED_LOSS = 0.01  # below which no teacher is fitted
 _MOST_LINEAR_WORK = 2 * 10**9  # multiplications in one pass of a linear teacher
 _TEACHERS_ROWS = 60_000  # over all their folds, of which a long table has fewer
@@ -203,7 +204,7 @@ def _taught(plain: _Plain, school: _School) -> Trial | None:
         return None
     if not _is_clearly_better(plain, lessons, (blend := school.blend).held_out, margin):
         return None
-    student = teach(data, blend, school.rows, trial.candidate.counts)
+    student = teach(data, blend, school.rows, data.batch.weights, trial.candidate.counts)
     # The student has seen every row, so its own loss is only a floor. That binds where it is small.
     own, blend_loss = student.scores(data, lessons.rows)[:, lessons.held_out[1]], lessons.loss(blend.held_out)
     loss = max(blend_loss + student.shortfall / 2, lessons.loss(own))
@@ -219,13 +220,19 @@ def _taught(plain: _Plain, school: _School) -> Trial | None:
     }
     if trial.candidate.counts is None:
         notes["components_from"] = "student"
-    kept = [1 - fold.shares for fold in trial.folds]
+
+    def without(fold: Fold) -> Refined:
+        """For the flag. A student learns where each group lies, so it must not have seen a held-out one."""
+        weights = data.batch.weights * (1 - fold.shares)
+        kept = school.rows[weights > 0], weights[weights > 0]
+        if data.batch.groups is None and data.clumps is None:
+            return student.refined(*kept)
+        return teach(data, blend, *kept, trial.candidate.counts, _FOLD_HASTE).refined()
+
     return replace(
         trial,
         loss=trial.loss + loss - plain_loss,  # on the scale of the other trials'
-        fold_models=[
-            student.refined(school.rows[each > 0], (data.batch.weights * each)[each > 0]) for each in kept
-        ],
+        fold_models=[without(fold) for fold in trial.folds],
         plan=_Plan(trial.plan.chosen, student=student.refined()),
         notes={**trial.notes, **notes},
     )

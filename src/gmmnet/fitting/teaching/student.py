@@ -70,8 +70,15 @@ class Student:
         return Refined(Gaussians.of(model), self.warps if self.has_warps else ())
 
 
-def teach(data: Prepared, blend: Blend, rows: np.ndarray, counts: np.ndarray | None) -> Student:
-    """`rows` are the batch's, in the form that the lessons have. `counts` is None unless it was stated."""
+def teach(
+    data: Prepared,
+    blend: Blend,
+    rows: np.ndarray,
+    weights: np.ndarray,
+    counts: np.ndarray | None,
+    haste: float = 1,
+) -> Student:
+    """`rows` are some of the batch's, in the lessons' form. `counts` is None unless it was stated."""
     lessons, settings, generator = blend.lessons, data.settings, np.random.default_rng([data.seed, 1])
     bent = lessons.loss(blend.teachers["linear"].held_out) / lessons.loss(blend.held_out)
     bent = 1 + (bent - 1) * np.clip(len(rows) / _USUAL_ROWS, 0.25, 4) ** 0.5  # more rows, less luck
@@ -81,11 +88,11 @@ def teach(data: Prepared, blend: Blend, rows: np.ndarray, counts: np.ndarray | N
         settings.max_bytes or settings.device_dtype.startswith("int")
     )
     has_warps = bool(lessons.width and (may_bend or data.scaling.encoder.columns.warps))
-    warps = _warps(blend, effort.pieces) if may_bend else data.scaling.warps
+    warps = _warps(blend, rows, weights, effort.pieces) if may_bend else data.scaling.warps
     counts = _counts(data, effort.components) if counts is None else counts
-    steps = round(effort.steps * np.clip(len(rows) / _USUAL_ROWS, 0.1, 6) ** 0.4)
+    steps = round(effort.steps / haste * np.clip(len(rows) / _USUAL_ROWS, 0.1, 6) ** 0.4)
 
-    invented = blend.invent(rows, data.batch.weights, _ROWS_PER_STEP * steps + _EXAM_ROWS, generator)
+    invented = blend.invent(rows, weights, _ROWS_PER_STEP * steps + _EXAM_ROWS, generator)
     targets, gates = blend.probabilities(invented), (blend.trees.importances + 0.05) ** 0.33
     gates /= math.sqrt(np.mean(gates**2))
     start = _start(
@@ -97,7 +104,7 @@ def teach(data: Prepared, blend: Blend, rows: np.ndarray, counts: np.ndarray | N
         for step in range(steps):
             if step == round(_SETTLING * steps):
                 own = warped(rows, descent.warps or warps)
-                descent.restart(_as_density(descent.model, own, data.batch.weights, lessons.priors))
+                descent.restart(_as_density(descent.model, own, weights, lessons.priors))
             # A blank cell is integrated out under the density, so practice helps only once that is settled.
             blanked = _BLANKED_ROWS if step > _SETTLING * steps and step % 2 == 0 else 0
             chosen = generator.integers(_EXAM_ROWS, len(invented), _BATCH_ROWS)
@@ -121,17 +128,17 @@ def _counts(data: Prepared, total: int) -> np.ndarray:
     return np.minimum(counts.clip(_FEWEST_IN_A_CLASS), data.settings.max_components or total)
 
 
-def _warps(blend: Blend, pieces: int) -> tuple[Warp, ...]:
+def _warps(blend: Blend, rows: np.ndarray, weights: np.ndarray, pieces: int) -> tuple[Warp, ...]:
     """A cut draws knots to the values on its two sides, so that the warp can jump there."""
     lessons, trees, warps = blend.lessons, blend.trees, []
     for column, importance in enumerate(trees.importances[: lessons.width]):
-        shape, gains = Shape.of(lessons.rows[:, column], lessons.weights), trees.edge_gains(column)
-        if gains.any():
-            above = shape.values.searchsorted(trees.edges[column]).clip(1)
+        shape, gains = Shape.of(rows[:, column], weights), trees.edge_gains(column)
+        if gains.any() and len(shape.values) > 1:
+            above = shape.values.searchsorted(trees.edges[column]).clip(1, len(shape.values) - 1)
             pulls = np.bincount(np.append(above - 1, above), np.tile(gains, 2), len(shape.values))
             shape = replace(shape, shares=(1 - _CUT_SHARE) * shape.shares + _CUT_SHARE * pulls / pulls.sum())
         warp = shape.warp(round(np.clip(pieces * math.sqrt(importance), 4, 3 * pieces)))
-        cells = warp.apply(lessons.rows[:, column])[0]
+        cells = warp.apply(rows[:, column])[0]
         cells = cells[~np.isnan(cells)]
         warps.append(
             Warp(warp.knots, (warp.heights - cells.mean()) / (cells.std() or 1)) if len(cells) else warp
