@@ -74,6 +74,14 @@ def test_fit_prints_its_figures_beside_the_baseline_s_and_leaves_the_rest_to_sho
     assert "Shrinkage" in command("show m.gmmnet").out
 
 
+def test_a_fit_is_not_blamed_for_the_error_that_its_priors_ask_for(command):
+    rng = np.random.default_rng(0)
+    write("x,kind\n" + "".join(f"{rng.normal(rare):.4f},{rare}\n" for rare in np.arange(400) < 40))
+    printed = " ".join(command(f"fit t.csv --target kind --priors balanced -o m.gmmnet {QUICK}").out.split())
+    assert "go by the ROC area" in printed
+    assert "no better" not in printed
+
+
 def test_blank_labels_are_counted_as_unlabelled_rows(command):
     write(CLEAN.replace(",NA\n", ",\n", 5))
     assert "5 " in next(

@@ -26,6 +26,12 @@ def strict_json(text):
     return json.loads(text, parse_constant=pytest.fail)
 
 
+def test_a_plain_chain_is_not_said_to_apply_the_costs(command, mixture):
+    compiled = command(f"compile m.gmmnet --plain --cost {mixture.classes[0]}=5 -o p.onnx").out
+    for printed in (compiled, command("show p.onnx").out):
+        assert "weigh each score by its class's cost" in " ".join(printed.split())
+
+
 def test_predictions_match_the_reference_and_read_back_exactly(command, mixture):
     assert command("predict m.gmmnet t.csv -o p.csv").out == ""
     written, log_joint = table("p.csv"), reference.log_joint(mixture, table()[XYZ])

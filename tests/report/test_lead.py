@@ -11,6 +11,7 @@ import reference
 from gmmnet import Mixture
 from gmmnet.report.evaluation import evaluate
 from gmmnet.report.page import render
+from gmmnet.report.worth import in_words
 from report_cases import Page, coded
 from samples import mixed_mixture
 
@@ -34,6 +35,16 @@ def rare(gap, labels=("no", "yes")):
 def test_the_verdict_against_the_baseline(believed, true, rows, worth):
     X, y = rare(true).sample(rows, 0)
     assert evaluate(rare(believed), [(X, coded(y))]).worth == worth
+
+
+def test_costs_are_suggested_only_to_a_model_without_them():
+    X, y = rare(1).sample(3000, 0)
+    verdicts = [
+        in_words(evaluate(rare(1).with_costs(costs), [(X, coded(y))]), repr)[1]
+        for costs in (None, {"yes": 1.1})
+    ]
+    assert all("do rank the rows" in verdict for verdict in verdicts)
+    assert ["--cost" in verdict for verdict in verdicts] == [True, False]
 
 
 def test_noise_is_seldom_called_useful():

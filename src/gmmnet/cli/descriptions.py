@@ -43,17 +43,22 @@ def fit_summary(mixture: Mixture, is_brief: bool = True) -> list[str]:
     return [heading, *account, *_costs(mixture.header), *validation_lines(mixture)]
 
 
-def _costs(header: "Header") -> list[str]:
+def _costs(header: "Header", is_plain: bool = False) -> list[str]:
     if header.costs is None:
         return []
     pairs = [
         f"{quote(str(label))} costs {cost:g}"
         for label, cost in zip(header.classes, header.costs, strict=True)
     ]
-    return [f"Labels have the least expected cost, where missing {listing(pairs, _MOST_NAMES, str)}."]
+    rule = (
+        "A plain chain gives no label, so weigh each score by its class's cost"
+        if is_plain
+        else "Labels have the least expected cost"
+    )
+    return [f"{rule}, where missing {listing(pairs, _MOST_NAMES, str)}."]
 
 
-def network_summary(network: Network, is_brief: bool = True) -> list[str]:
+def network_summary(network: Network, is_brief: bool = True, is_plain: bool = False) -> list[str]:
     units = " + ".join(f"{width:,}" for width in network.hidden_units)
     if len(network.hidden_units) > 4:
         units = f"{sum(network.hidden_units):,}"
@@ -65,7 +70,7 @@ def network_summary(network: Network, is_brief: bool = True) -> list[str]:
         return [heading]
     return [
         heading,
-        *_costs(network.header),
+        *_costs(network.header, is_plain),
         _promise(network.certificate, len(network.classes)) if is_brief else str(network.certificate),
     ]
 
@@ -89,7 +94,7 @@ def of_export(stated: "Description") -> list[str]:
     names = listing(stated.columns, _MOST_NAMES) if stated.columns else "matched by position"
     return [
         heading,
-        *_costs(stated.header),
+        *_costs(stated.header, stated.plain),
         *([str(stated.certificate)] if stated.certificate else []),
         "",
         f"Columns: {names}",

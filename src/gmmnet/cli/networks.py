@@ -154,7 +154,8 @@ def _deliver(network: "Network", origin: "Model", output: Path, form: str | None
 
     outcome = deliver(network, origin, output, form)
     is_unrun = isinstance(outcome, Exception)
-    console.say(*network_summary(network), "", f"Not verified. {outcome}" if is_unrun else str(outcome))
+    summary = network_summary(network, is_plain=form == "plain")
+    console.say(*summary, "", f"Not verified. {outcome}" if is_unrun else str(outcome))
     if not (isinstance(outcome, Exception) or outcome.passed):
         console.tell(f"The file failed its verification, so {output} was not written.")
         raise typer.Exit(_VERIFICATION_FAILED)

@@ -22,7 +22,12 @@ def validation_lines(mixture: Mixture) -> list[str]:
         notes = ["The baseline reads no column.", _SOURCES.get(found.get("of", ""), "")]
         if found and mixture.costs:
             notes.append("The error is that of the likeliest class, without the costs.")
-        elif found and found["error"] >= found["baseline_error"]:
+        if found.get("under_priors"):
+            notes.append(
+                "The model has your priors, but these rows have the table's shares of the classes. That "
+                "can raise its error and log-loss, so go by the ROC area."
+            )
+        elif found and not mixture.costs and found["error"] >= found["baseline_error"]:
             notes.append("The model's labels are no better than the baseline's.")
     except (AttributeError, KeyError, TypeError, ValueError, OverflowError):  # metadata is free-form
         return []

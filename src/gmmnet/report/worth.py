@@ -22,7 +22,6 @@ _VERDICTS = {
     "ranks": "The model's labels are not clearly better than the baseline's.",
     "useless": "The model is no use on this table.",
 }
-_ADVICE = "Its probabilities do rank the rows, so go by those, or say what missing each class costs (--cost)."
 
 
 @dataclass(frozen=True)
@@ -91,4 +90,7 @@ def in_words(totals: "Evaluation", spell: Callable[[object], str]) -> tuple[str,
             f"It finds {found:,} of the {members:,} rows labelled {label}, "
             f"with {alarms:,} false alarm{'s' * int(alarms != 1)}."
         )
-    return _VERDICTS[str(totals.worth)], " ".join([*facts, *[_ADVICE] * (totals.worth == "ranks")])
+    if totals.worth == "ranks":
+        remedy = ", or say what missing each class costs (--cost)" if totals.cost is None else ""
+        facts.append(f"Its probabilities do rank the rows, so go by those{remedy}.")
+    return _VERDICTS[str(totals.worth)], " ".join(facts)

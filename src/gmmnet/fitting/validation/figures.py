@@ -22,6 +22,7 @@ def figures(held_out: HeldOutLoss, scores: np.ndarray, priors: np.ndarray | None
         "roc_area": float(np.mean(areas or 0.5)),  # of each class against the rest
         "baseline_error": float(1 - totals.max()),
         "baseline_log_loss": held_out.loss_of_priors,
+        "under_priors": priors is not None,
         "folds": len(held_out.folds),
         "rows": len(np.flatnonzero(sum(fold.shares for fold in held_out.folds))),
     }
