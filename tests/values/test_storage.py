@@ -67,9 +67,33 @@ def test_every_format_version_has_its_files():
     assert found == {(f"v{version}", version) for version in range(1, storage.FORMAT_VERSION + 1)}
 
 
-@pytest.mark.parametrize("name", ["mixture", "exact", "sigmoid", "relu", "deep-relu"])
-def test_files_of_format_2_still_open(name):
-    model = gmmnet.load(FIXTURES / "v2" / f"colours-{name}.gmmnet")
+@pytest.mark.parametrize("name", ["mixture", "exact"])
+def test_files_of_format_3_keep_their_reading_rules_costs_and_profile(name):
+    """A taught classifier, with an amount, a missing code, fences and pooled levels."""
+    model = gmmnet.load(FIXTURES / "v3" / f"taught-{name}.gmmnet")
+    rows = [
+        {"age": 35, "fee": "$20.50", "plan": "basic"},
+        {"age": -999, "fee": 12, "plan": "family"},
+        {"age": 52, "fee": 1e9, "plan": "new"},
+    ]
+    when_saved = [[-8.983984, -13.157225], [-5.23946, -5.624805], [-17.487804, -17.912341]]
+    np.testing.assert_allclose(model.log_joint(rows), when_saved, atol=1e-3)
+    assert model.outlier(rows).tolist() == [False, False, True]
+    assert (model.header.kind, model.costs) == ("classifier", {"leave": 5, "stay": 1})
+    assert model.with_contamination(0.05).outlier_threshold == pytest.approx(-18.312118)
+    assert gmmnet.drift(model, [rows[0]] * 100).drifted
+
+
+@pytest.mark.parametrize(
+    ("version", "name"),
+    [
+        *(("v2", name) for name in ("mixture", "exact", "sigmoid", "relu", "deep-relu")),
+        ("v3", "mixture"),
+        ("v3", "exact"),
+    ],
+)
+def test_files_with_levels_and_warps_still_open(version, name):
+    model = gmmnet.load(FIXTURES / version / f"colours-{name}.gmmnet")
     # The pair of format 1 on one axis, where 2 is warped to 0.5 by a slope of 1/4, and is seldom blank.
     number = np.exp([-2.043939, -1.043939]) / 2 / 4 * [0.9, 0.8]
     colours = {"red": [0.5, 0.2], None: [0.25, 0.2], "teal": [0.25, 0.6], "unheard of": [0.25, 0.6]}
