@@ -10,6 +10,7 @@ Times are the processor's, so set OMP_NUM_THREADS=1 to compare them on one threa
 import argparse
 import itertools
 import json
+import logging
 import time
 import warnings
 from collections.abc import Callable, Iterator
@@ -209,6 +210,7 @@ def splits(folder: Path, is_folded: bool) -> list[Split]:
         for name in (["train"] if is_folded else ["train", "test"])
     ]
     whole = pd.concat(parts, ignore_index=True)
+    whole.columns = whole.columns.str.replace(r"\W", "_", regex=True)  # LightGBM refuses most punctuation
     X, y = whole.iloc[:, :-1], whole.iloc[:, -1].to_numpy(str)
     X = X.astype({name: "category" if X[name].dtype.kind not in "if" else float for name in X})
     pairs: Any = [np.split(np.arange(len(y)), [len(parts[0])])]
@@ -287,6 +289,7 @@ def main() -> None:
     if not tables:
         parser.error("no table's folder holds a train.csv")
     warnings.filterwarnings("ignore", module="sklearn")
+    logging.disable()
     warm_up()
     results = pd.DataFrame({table.name: measure(table, options) for table in tables}).T
     for title, floor in FLOORS.items():

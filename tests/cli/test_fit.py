@@ -28,6 +28,12 @@ def test_every_form_gives_the_clean_file_s_model_and_predictions(command):
         write(content, "table")
         command(f"fit table --target KIND -o m.gmmnet {QUICK}")
         results[form] = Path("m.gmmnet").read_bytes(), command("predict m.gmmnet table").out
+    # A line of separators is a row of blanks, which keeps its place among the predictions.
+    model_bytes, answers = results.pop("rows of separators")
+    clean_answers = results["clean"][1].splitlines()
+    (of_blanks,) = set(answers.splitlines()) - set(clean_answers)
+    assert [line for line in answers.splitlines() if line != of_blanks] == clean_answers
+    assert model_bytes == results["clean"][0]
     assert [form for form in results if results[form] != results["clean"]] == []
     model = gmmnet.load("m.gmmnet")
     assert (model.classes.tolist(), model.columns, model.metadata["target"]) == (CLASSES, (*NAMES,), "kind")

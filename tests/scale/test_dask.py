@@ -236,7 +236,7 @@ def test_rows_stay_in_their_tasks(small_sample):
 
     returned = []
     with Callback(finish=lambda _graph, state, _failed: returned.extend(state["cache"].values())):
-        MixtureDensity(**FIXED).fit(da.from_array(X, chunks=(7000, 3)))
+        MixtureDensity(FIXED["n_components"], shrinkage=0).fit(da.from_array(X, chunks=(7000, 3)))
     assert len(returned) > 3
     assert max(len(distributed.protocol.pickle.dumps(value)) for value in returned) < X.nbytes / 40
 

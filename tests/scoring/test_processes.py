@@ -178,22 +178,27 @@ FIT_AND_PREDICT = """
 import hashlib, sys, numpy, gmmnet
 from fitting_tables import blanked, skewed_classes
 X, y = skewed_classes(0, rows={rows})
-mixture = gmmnet.MixtureClassifier().fit(blanked(X, 0.05), y).mixture_
+mixture = gmmnet.MixtureClassifier(tune={tune}).fit(blanked(X, 0.05), y).mixture_
 print("numba" in sys.modules, hashlib.sha256(mixture.covariances).hexdigest(), sum(mixture.predict(X) == y))
 """
 
 
-def fit_and_predict(rows, preamble="", **environment):
+def fit_and_predict(rows, tune=True, preamble="", **environment):
     environment = {"PYTHONPATH": _search_path(), "GMMNET_BACKEND": "auto"} | environment
-    done = python("-c", preamble + FIT_AND_PREDICT.format(rows=rows), **environment)
+    done = python("-c", preamble + FIT_AND_PREDICT.format(rows=rows, tune=tune), **environment)
     return done.stdout.split(), done.stderr
 
 
-def test_a_small_job_compiles_nothing_and_gives_one_model_whatever_is_cached(tmp_path):
-    fit_and_predict(20_000)
-    (warm, _), (cold, said) = fit_and_predict(500), fit_and_predict(500, NUMBA_CACHE_DIR=str(tmp_path))
+@pytest.mark.parametrize("tune", [False, True])
+def test_a_small_job_compiles_only_its_trees_and_gives_one_model_whatever_is_cached(tune, tmp_path):
+    fit_and_predict(20_000, tune=False)
+    (warm, _), (cold, said) = (
+        fit_and_predict(500, tune),
+        fit_and_predict(500, tune, NUMBA_CACHE_DIR=str(tmp_path)),
+    )
     assert cold == warm
-    assert (cold[0], said, list(tmp_path.rglob("*.nb?"))) == ("False", "", [])
+    built = {path.name.partition(".")[0] for path in tmp_path.rglob("*.nb?")}
+    assert (cold[0], bool(said), built) == (("True", True, {"trees"}) if tune else ("False", False, set()))
 
 
 def test_the_command_fits_and_labels_a_small_table_without_compiling(tmp_path):
@@ -232,6 +237,6 @@ for row in mixture.sample(5000, 0)[0]:
     ids=["on import", "a name", "on building"],
 )
 def test_if_numba_has_moved_that_is_said_once_and_numpy_does_the_work(damage):
-    (_, *found), said = fit_and_predict(500, damage, GMMNET_BACKEND="simd")
+    (_, *found), said = fit_and_predict(500, preamble=damage, GMMNET_BACKEND="simd")
     assert said.count("runs on NumPy") == 1
     assert found == fit_and_predict(500, GMMNET_BACKEND="numpy")[0][1:]

@@ -44,13 +44,13 @@ _WILD_SPREADS = 10  # and this many times their gap from the median beyond that
 
 
 class _Scored(NamedTuple):
-    mixture: Mixture
+    log_priors: np.ndarray  # (c,) of the model that scored them
     batch: Batch
     log_joint: np.ndarray  # (r, c)
 
     @staticmethod
     def of(data: Prepared, mixture: Mixture, batch: Batch) -> "_Scored":
-        return _Scored(mixture, batch, _log_joint(data, mixture, batch))
+        return _Scored(mixture.components.class_log_weights, batch, _log_joint(data, mixture, batch))
 
 
 _ScoredFold = tuple[_Scored, _Scored]  # its training rows and its held-out rows
@@ -67,7 +67,7 @@ def calibrate(trial: Trial, mixture: Mixture, by_class: bool = True) -> Threshol
         return Thresholds(FLAGS_NOTHING)
     shares, own = np.union1d(SHARES, share), _Scored.of(data, mixture, batch)
     pairs = [_scored_fold(data, model, fold) for model, fold in zip(trial.fold_models, folds, strict=True)]
-    ordinary = _ordinary_part(data, own, pairs)
+    ordinary = _ordinary_part(data, mixture, own, pairs)
     own, pairs = ordinary(own), [(ordinary(training), ordinary(held_out)) for training, held_out in pairs]
     anchors = _Anchors.of(data, own)
     cuts = _cuts(anchors.margins(own.log_joint), own.batch.weights, unit, shares)
@@ -109,7 +109,9 @@ def _on_curve(curve: ThresholdCurve, share: float) -> Thresholds:
     return Thresholds(**replace(curve, overall=curve.overall.clip(FLAGS_NOTHING / 2)).header_fields(share))
 
 
-def _ordinary_part(data: Prepared, own: _Scored, pairs: list[_ScoredFold]) -> Callable[[_Scored], _Scored]:
+def _ordinary_part(
+    data: Prepared, mixture: Mixture, own: _Scored, pairs: list[_ScoredFold]
+) -> Callable[[_Scored], _Scored]:
     """What takes anomalies and odd groups out of any rows. They would use up the share to be flagged."""
     anchors = _Anchors.of(data, own)
     edge = far_edge(anchors.margins(own.log_joint)[1], own.batch.weights / data.row_weight)
@@ -119,9 +121,9 @@ def _ordinary_part(data: Prepared, own: _Scored, pairs: list[_ScoredFold]) -> Ca
         batch = scored.batch
         kept = np.ones(len(batch.rows), bool) if batch.groups is None else ~np.isin(batch.groups, odd)
         if edge is not None:
-            kept &= anchors.margins(_log_joint(data, own.mixture, batch))[1] > edge
+            kept &= anchors.margins(_log_joint(data, mixture, batch))[1] > edge
         kept |= ~np.isin(batch.classes, batch.classes[kept])  # every class needs an anchor
-        return _Scored(scored.mixture, batch.take(kept), scored.log_joint[kept])
+        return _Scored(scored.log_priors, batch.take(kept), scored.log_joint[kept])
 
     return ordinary if edge is not None or len(odd) else lambda scored: scored
 
@@ -188,8 +190,8 @@ class _Anchors(NamedTuple):
     @staticmethod
     def of(data: Prepared, scored: _Scored) -> "_Anchors":
         """The classes' typical levels, all lowered together to as near the usual cut as the rows can fix."""
-        mixture, batch, log_joint = scored
-        log_priors, labelled = mixture.components.class_log_weights, batch.classes != UNLABELLED
+        log_priors, batch, log_joint = scored
+        labelled = batch.classes != UNLABELLED
         edges = np.searchsorted(batch.classes, np.arange(len(log_priors) + 1))
         levels = np.array([
             _level(log_joint[own, index], batch.weights[own]) - log_priors[index]

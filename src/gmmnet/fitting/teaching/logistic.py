@@ -112,11 +112,16 @@ class _Design(NamedTuple):
                 max(promise - float(np.vdot(last_slope, scaled)), 0) / last_promise * direction - scaled
             )
             change, last_slope, last_promise = _times(direction, self.matrix), slope, promise
-            centred = change - (chances * change).sum(axis=1, keepdims=True)
-            curvature = np.vdot(weighted * change, centred) + np.vdot(penalties * direction, direction)
+            # These arrays are as large as a fit gets, so each is reused once it has been read.
+            chances *= change
+            centred = np.subtract(change, chances.sum(axis=1, keepdims=True), out=chances)
+            weighted *= change
+            curvature = np.vdot(weighted, centred) + np.vdot(penalties * direction, direction)
             limit = _LARGEST_CHANGE / (np.abs(change).max() + np.float32(1e-30))
             step = np.clip(-np.vdot(slope, direction) / curvature, -limit, limit)
-            coefficients, outputs = coefficients + step * direction, outputs + step * change
+            coefficients = coefficients + step * direction
+            outputs += step * change
+            del chances, centred, weighted, change
         return coefficients
 
 
