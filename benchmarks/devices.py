@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 import gmmnet
-from accuracy import Table
+from accuracy import splits
 
 EXAMPLE = Path(__file__).parent.parent / "examples" / "microcontroller" / "run.py"
 # 27,000 bytes leave room for the code in 32 kB of flash.
@@ -35,7 +35,7 @@ def show(*cells: object) -> None:
 def certified_shares(folder: Path) -> None:
     show("table", "int16", "int8", "int8, snapped")
     for path in sorted(path.parent for path in folder.glob("*/train.csv")):
-        table = Table.read(path)
+        (table,) = splits(path, is_folded=False)
         plain, snapped = (
             gmmnet.MixtureClassifier(dtype=each).fit(table.X, table.y) for each in (None, "int8")
         )
@@ -48,7 +48,7 @@ def on_boards(folder: Path, count: int) -> None:
     run_on_board = runpy.run_path(str(EXAMPLE))["run_on_board"]
     show("table", "dtype", "max_bytes", "chosen", "error", "M0 flash", "stack", "M0 mean, most", "M4F mean")
     for name, dtype, most in BUDGETS:
-        table = Table.read(folder / name)
+        (table,) = splits(folder / name, is_folded=False)
         mixture = gmmnet.MixtureClassifier(max_bytes=most, dtype=dtype).fit(table.X, table.y).mixture_
         network = gmmnet.compile(mixture, dtype=dtype)
         rows = mixture.encode(table.X_test)[np.linspace(0, len(table.X_test) - 1, count, dtype=int)]
@@ -60,7 +60,7 @@ def on_boards(folder: Path, count: int) -> None:
             dtype,
             f"{most:,}" if most else "none",
             f"{len(mixture.weights)} {mixture.covariance_type}",
-            f"{table.error(network):.2f}%",
+            f"{table.error(network, table.X_test):.2f}%",
             f"{m0.flash:,}",
             f"{m0.stack:,}",
             f"{m0.work.mean():,.0f}, {m0.work.max():,}",
